@@ -1,0 +1,91 @@
+//! Each coding agent that moot knows, behind one small trait: how to install into it, how to tell
+//! its agents apart, what its hooks say, and how to ring its doorbell.
+//!
+//! The daemon decides when to ring. An adapter knows how, and runs in the client's own process tree.
+
+mod claude;
+mod json_file;
+mod setup;
+
+use agentmoot_protocol::hook::{Hook, Reply};
+use agentmoot_protocol::ops::setup::Check;
+use agentmoot_protocol::wire::{Origin, Ringing, Wake};
+use agentmoot_protocol::{Activity, Code, Result};
+
+pub use self::claude::skill_files;
+pub use self::setup::{Intent, Part, Setup, apply};
+
+pub const ALL: [&dyn Adapter; 1] = [&claude::Claude];
+
+pub trait Adapter: Sync {
+    /// Its name on moot's command line, which is also the name of its binary.
+    fn name(&self) -> &'static str;
+
+    fn title(&self) -> &'static str;
+
+    /// Whether it has left settings in the user's home.
+    fn is_configured(&self, setup: &Setup) -> bool;
+
+    /// Everything that `install` puts in its files.
+    fn parts(&self, setup: &Setup) -> Vec<Part>;
+
+    /// What `doctor` should know beyond whether those parts are in place.
+    fn checks(&self, setup: &Setup) -> Vec<Check>;
+
+    /// The agent that this MCP server belongs to, if `client` is this adapter's name in MCP.
+    fn session(&self, client: &str) -> Option<Box<dyn Session>>;
+
+    /// The agent that this command runs inside, if its environment shows one of this client's.
+    fn inside(&self) -> Option<Origin>;
+
+    /// Reads a hook's standard input. `None` is for an event that moot has no use for.
+    fn event(&self, input: &[u8]) -> Option<Event>;
+
+    /// How a hook that waits in the background wakes this client, if one can here.
+    fn waiter(&self) -> Option<Box<dyn Session>> {
+        None
+    }
+}
+
+/// One running agent, as seen from a process that its client started.
+pub trait Session: Send + Sync {
+    fn origin(&self) -> Origin;
+
+    fn wake(&self) -> Wake;
+
+    /// Starts a turn with this fixed text.
+    fn ring(&self, doorbell: &str) -> Ringing;
+
+    /// Reports what the client itself shows of the agent, for as long as it can.
+    fn watch(&self, _report: &dyn Fn(Activity)) {}
+}
+
+/// A hook's event in moot's words.
+pub struct Event {
+    pub origin: Origin,
+    pub hook: Hook,
+    /// Puts moot's reply in the client's words, if there is anything to print.
+    pub answer: Box<dyn FnOnce(Reply) -> Option<String>>,
+}
+
+pub fn named(name: &str) -> Result<&'static dyn Adapter> {
+    let is_meant = |adapter: &&dyn Adapter| {
+        [adapter.name(), &adapter.title().replace(' ', "-")].iter().any(|known| known.eq_ignore_ascii_case(name))
+    };
+    ALL.into_iter().find(is_meant).ok_or_else(|| {
+        Code::NotFound.error(
+            format!("moot knows no client named {name:?}"),
+            format!("It knows: {}.", ALL.map(Adapter::name).join(", ")),
+        )
+    })
+}
+
+/// The agent that this command runs inside, by the variables of any client.
+pub fn inside() -> Option<Origin> {
+    ALL.into_iter().find_map(Adapter::inside)
+}
+
+/// A variable that is set and not empty.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}

@@ -1,0 +1,149 @@
+//! Changes to a client's files. All are worked out before any is written, and each file is
+//! replaced in one step.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use agentmoot_host::file;
+use agentmoot_protocol::ops::setup::{Action, Change};
+use agentmoot_protocol::{Code, Error, Result};
+use serde_json::{Value, json};
+
+/// Stands in every file that is moot's alone, so that it never replaces one of the user's.
+pub(crate) const SIGNATURE: &str = "Written by moot";
+
+/// What is installed, and for whom.
+pub struct Setup {
+    pub user_home: PathBuf,
+    /// The `moot` binary.
+    pub program: String,
+    /// `MOOT_HOME`, if it is set. Clients are told, because some strip it.
+    pub moot_home: Option<String>,
+    /// The tools to allow, by name.
+    pub tools: Vec<&'static str>,
+    pub hooks: bool,
+}
+
+impl Setup {
+    pub(crate) fn environment(&self) -> Value {
+        self.moot_home.as_ref().map_or(json!({}), |home| json!({ "MOOT_HOME": home }))
+    }
+
+    /// A shell command that runs moot with `arguments`.
+    pub(crate) fn shell_command(&self, arguments: &str) -> String {
+        let quoted = |word: &str| shlex::try_quote(word).unwrap_or_default().into_owned();
+        let home = self.moot_home.as_deref().map(|home| format!("MOOT_HOME={} ", quoted(home))).unwrap_or_default();
+        format!("{home}{} {arguments}", quoted(&self.program))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    Install,
+    Remove,
+}
+
+type Edit = dyn Fn(Option<&str>, Intent) -> Result<Option<String>>;
+
+/// One thing that moot adds to one file.
+pub struct Part {
+    pub path: PathBuf,
+    pub what: &'static str,
+    /// moot works without it, though not as well.
+    pub optional: bool,
+    /// From the file's text to what it should be. `None` is no file.
+    pub(crate) edit: Box<Edit>,
+    /// A folder that the client makes while it writes the file.
+    pub(crate) lock: Option<PathBuf>,
+}
+
+impl Part {
+    pub(crate) fn new(
+        path: PathBuf,
+        what: &'static str,
+        edit: impl Fn(Option<&str>, Intent) -> Result<Option<String>> + 'static,
+    ) -> Self {
+        Self { path, what, optional: false, edit: Box::new(edit), lock: None }
+    }
+
+    /// A file that is moot's alone. Its text must hold the [`SIGNATURE`].
+    pub(crate) fn own_file(path: PathBuf, what: &'static str, text: String) -> Self {
+        let foreign = Code::Conflict
+            .error(format!("{} is not moot's, and was left alone", path.display()), "Move it away, and try again.");
+        Self::new(path, what, move |old, intent| match (old.is_none_or(|old| old.contains(SIGNATURE)), intent) {
+            (true, Intent::Install) => Ok(Some(text.clone())),
+            (true, Intent::Remove) => Ok(None),
+            (false, Intent::Install) => Err(foreign.clone()),
+            (false, Intent::Remove) => Ok(old.map(Into::into)),
+        })
+    }
+
+    pub(crate) fn optional(self) -> Self {
+        Self { optional: true, ..self }
+    }
+
+    /// What would happen to the file, and its text afterwards.
+    pub fn plan(&self, intent: Intent) -> Result<(Action, Option<String>)> {
+        let old = file::read(&self.path)?;
+        let new = (self.edit)(old.as_deref(), intent)?;
+        let action = match (&old, &new) {
+            _ if old == new => Action::Unchanged,
+            (None, _) => Action::Created,
+            (_, None) => Action::Removed,
+            _ => Action::Updated,
+        };
+        Ok((action, new))
+    }
+
+    fn write(&self, intent: Intent) -> Result<()> {
+        let held = self.lock.as_deref().filter(|lock| take(lock));
+        let written = self.plan(intent).and_then(|planned| match planned {
+            (Action::Unchanged, _) => Ok(()),
+            (_, Some(text)) => file::replace(&self.path, &text),
+            (_, None) => remove(&self.path),
+        });
+        if let Some(lock) = held {
+            let _ = fs::remove_dir(lock);
+        }
+        written
+    }
+}
+
+/// Makes the changes of `parts`, each given with its client's name. If one cannot be worked out,
+/// nothing is written.
+pub fn apply(parts: &[(&'static str, Part)], intent: Intent, dry_run: bool) -> Result<Vec<Change>> {
+    let changes = parts.iter().map(|(client, part)| {
+        let (action, _) = part.plan(intent)?;
+        Ok(Change { client: (*client).into(), path: part.path.display().to_string(), action, what: part.what.into() })
+    });
+    let changes = changes.collect::<Result<Vec<_>>>()?;
+    if !dry_run {
+        parts.iter().try_for_each(|(_, part)| part.write(intent))?;
+    }
+    Ok(changes)
+}
+
+/// A client holds its lock for a few milliseconds, so one that stays was left by a crash.
+fn take(lock: &Path) -> bool {
+    let began = Instant::now();
+    loop {
+        match fs::create_dir(lock) {
+            Err(cause)
+                if cause.kind() == std::io::ErrorKind::AlreadyExists && began.elapsed() < Duration::from_secs(2) =>
+            {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            made => return made.is_ok(),
+        }
+    }
+}
+
+/// Removes a file, and the folders that it leaves empty inside the client's own.
+fn remove(path: &Path) -> Result<()> {
+    fs::remove_file(path).map_err(|cause| Error::io(format_args!("remove {}", path.display()), cause))?;
+    let is_hidden = |folder: &Path| folder.file_name().is_none_or(|name| name.as_encoded_bytes().starts_with(b"."));
+    let folders = path.ancestors().skip(1).take_while(|folder| !is_hidden(folder) && !is_hidden(path));
+    let _ = folders.take(2).try_for_each(fs::remove_dir);
+    Ok(())
+}

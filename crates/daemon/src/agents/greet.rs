@@ -1,0 +1,322 @@
+//! Fronts coming and going. Who one speaks for follows from its process, never from a parameter.
+
+use std::rc::Rc;
+
+use agentmoot_host::Process;
+use agentmoot_hub::{Group, MemberId, Tx, members};
+use agentmoot_protocol::render::Reader;
+use agentmoot_protocol::wire::{Origin, Project, Response, Role, Welcome};
+use agentmoot_protocol::{Address, Code, Error, Kind, Name, Result, Seq, Span, quote};
+
+use super::claim::{Applicant, Claim, claim};
+use super::{Holder, Record};
+use crate::calls::Caller;
+use crate::socket::{FrontId, Newcomer};
+use crate::state::{Front, State, vital};
+use crate::wake::{Doorbell, Presence};
+use crate::writer::{Effect, then};
+
+pub fn greet(state: &State, group: &mut Group, newcomer: Newcomer) -> Effect {
+    let Newcomer { front, outlet, lineage, hello } = newcomer;
+    state.outdated.set(true);
+    if let Some(newer) = hello.build.filter(|build| *build > state.build) {
+        tracing::info!(version = %newer.version, "making way for a newer binary");
+        return then(move |state| {
+            state.stopping = true;
+            state.fronts.insert(front, Front { outlet, caller: Err(unknown_agent()), origin: None, wake: None });
+        });
+    }
+    let caller = |member, reader, project| Caller {
+        member,
+        kind: if member == state.person { Kind::Person } else { Kind::Agent },
+        reader,
+        project,
+    };
+    let is_server = matches!(hello.role, Role::Server { .. });
+    let (identified, origin) = match hello.role {
+        Role::Server { name, project, client, origin } => {
+            let member =
+                group.change(|tx| attach(state, tx, name, &project, holder(&client, &lineage, origin)?, &lineage));
+            (member.map(|member| caller(member, Reader::Model, Some(project))), None)
+        }
+        Role::Command { name, project, reader, inside } => {
+            let member = command(state, group, name, &project, inside, &lineage);
+            let reader = |is_agent| if is_agent && reader == Reader::Person { Reader::Model } else { reader };
+            (member.map(|(member, is_agent)| caller(member, reader(is_agent), Some(project))), None)
+        }
+        Role::Hook(origin) => (
+            state.agent_from(&origin).map(|member| caller(member, Reader::Model, None)).ok_or_else(unknown_agent),
+            Some(origin),
+        ),
+    };
+    Box::new(move |state, committed| {
+        let caller = committed.clone().and(identified).map(Rc::new);
+        match &caller {
+            Err(error) if is_server => {
+                outlet.send(&Response::Refused(error.clone()));
+                return outlet.close();
+            }
+            Ok(caller) if is_server => state.serve(caller.member, front),
+            Ok(caller) if origin.is_none() && caller.kind == Kind::Agent => state.reload(caller.member),
+            _ => {}
+        }
+        let known = caller.as_deref().ok();
+        let welcome = Welcome {
+            pid: std::process::id(),
+            build: state.build.clone(),
+            member: known
+                .and_then(|caller| state.roster.member(caller.member))
+                .map(|member| (member.address.clone(), member.kind)),
+            reader: known.map_or(Reader::Model, |caller| caller.reader),
+            brief: known.filter(|_| is_server).and_then(|caller| vital(state.old_mail(caller.member))),
+        };
+        state.fronts.insert(front, Front { outlet, caller, origin, wake: None });
+        state.respond(front, &Response::Welcome(welcome));
+    })
+}
+
+pub fn close(state: &State, group: &mut Group, front: FrontId) -> Effect {
+    let caller = state.caller(front).ok();
+    let served = caller.map(|caller| caller.member).filter(|member| state.agents[member].server == Some(front));
+    if let Some(member) = served {
+        state.outdated.set(true);
+        // If this fails, the agent only leaves the listings sooner.
+        let _ = group.change(|tx| Record { seen_at: tx.now, ..state.agents[&member].record.clone() }.save(tx, member));
+    }
+    then(move |state| {
+        state.cancel(front, None);
+        state.fronts.remove(&front);
+        if let Some(member) = served {
+            state.release(member);
+        }
+    })
+}
+
+fn holder(client: &str, lineage: &[Process], origin: Option<Origin>) -> Result<Holder> {
+    let server = *lineage.first().ok_or_else(|| {
+        Code::Unavailable
+            .error("the daemon cannot see this process", "Run `moot daemon stop`, and start it outside any sandbox.")
+    })?;
+    let Origin { process, conversation } = origin.unwrap_or_default();
+    // Everything descends from process 1, so it is nobody's host.
+    let host = lineage.get(1).copied().filter(|host| host.pid > 1);
+    Ok(Holder {
+        client: quote::start(client, 40).into(),
+        server,
+        host,
+        sole: process.is_some() && host.is_some(),
+        conversation,
+    })
+}
+
+fn attach(
+    state: &State,
+    tx: &mut Tx,
+    name: Option<Name>,
+    project: &Project,
+    holder: Holder,
+    lineage: &[Process],
+) -> Result<MemberId> {
+    let blank = Record::default();
+    let known: Vec<_> = state
+        .roster
+        .members()
+        .map(|member| (member, state.agents.get(&member.id).map_or(&blank, |agent| &agent.record)))
+        .collect();
+    let resumed = holder.conversation.as_ref().map(|id| conversation_owner(tx, id)).transpose()?.flatten();
+    let claim =
+        claim(&Applicant { name: name.as_ref(), project, holder: &holder, resumed }, &known, Process::is_alive)?;
+    // A server that an agent's shell starts may be a new agent, but not one that exists.
+    let outer = &lineage[lineage.len().min(if holder.sole { 2 } else { 1 })..];
+    let is_inside = |(_, record): &(_, &Record)| {
+        record.holder.as_ref().is_some_and(|old| old.sole && old.host.is_some_and(|host| outer.contains(&host)))
+    };
+    if name.is_some() && matches!(claim, Claim::Return(_)) && known.iter().any(is_inside) {
+        return Err(impersonation());
+    }
+    let old = |member| state.agents[&member].record.clone();
+    let (member, record) = match claim {
+        Claim::Keep(member) => (member, old(member)),
+        Claim::Inherit(member) => (member, Record { inherited: tx.head(), ..old(member) }),
+        Claim::Return(member) => {
+            let old = old(member);
+            let was_last =
+                name.is_none() && old.holder.as_ref().is_some_and(|last| last.conversation == holder.conversation);
+            (
+                member,
+                Record {
+                    inherited: if was_last { old.inherited } else { Seq::START },
+                    automatic: old.automatic && name.is_none(),
+                    ..old
+                },
+            )
+        }
+        Claim::New(ref new) => {
+            (add(state, tx, new.clone(), project)?, Record { automatic: name.is_none(), ..Record::default() })
+        }
+    };
+    if let (Claim::Return(_), Some(returning)) = (&claim, state.roster.member(member))
+        && returning.project.as_ref() != Some(project)
+    {
+        members::relocate(tx, returning, project)?;
+    }
+    let holder = match (&claim, &record.holder) {
+        // Hooks have followed the conversation since the server's environment named it.
+        (Claim::Keep(_), Some(last)) => Holder { conversation: last.conversation.clone(), ..holder },
+        _ => holder,
+    };
+    hold(tx, member, record, holder).map(|()| member)
+}
+
+fn hold(tx: &Tx, member: MemberId, record: Record, holder: Holder) -> Result<()> {
+    if let Some(conversation) = &holder.conversation {
+        let sql = "INSERT INTO conversations (id, member) VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET member = ?2";
+        tx.db.run(sql, &[conversation, &member])?;
+    }
+    Record { holder: Some(holder), seen_at: tx.now, ..record }.save(tx, member)
+}
+
+fn conversation_owner(tx: &Tx, conversation: &String) -> Result<Option<MemberId>> {
+    tx.db.one("SELECT member FROM conversations WHERE id = ?1", &[conversation])
+}
+
+/// Follows a client into another conversation, and returns the mailbox that it has from now on.
+///
+/// That is the same one, unless the conversation is a resumed one with a free mailbox of its own.
+pub fn note_conversation(state: &State, tx: &Tx, member: MemberId, conversation: &String) -> Result<MemberId> {
+    let record = state.agent(member)?.record.clone();
+    let Some(holder) =
+        record.holder.clone().map(|holder| Holder { conversation: Some(conversation.clone()), ..holder })
+    else {
+        return Ok(member);
+    };
+    let former = conversation_owner(tx, conversation)?.filter(|former| *former != member && record.automatic);
+    let former = former.and_then(|former| Some((former, &state.agents.get(&former)?.record)));
+    match former.filter(|(_, former)| !former.holder.as_ref().is_some_and(|last| last.is_live(Process::is_alive))) {
+        Some((former, its)) => {
+            Record { holder: None, seen_at: tx.now, ..record }.save(tx, member)?;
+            hold(tx, former, Record { inherited: Seq::START, ..its.clone() }, holder).map(|()| former)
+        }
+        None => hold(tx, member, record, holder).map(|()| member),
+    }
+}
+
+fn add(state: &State, tx: &mut Tx, name: Name, project: &Project) -> Result<MemberId> {
+    let user = members::get(tx, state.person)?.address.name().clone();
+    // A laptop's host name changes with its network, and an address must not.
+    let machine = state
+        .roster
+        .members()
+        .find_map(|member| member.address.machine().cloned())
+        .unwrap_or_else(agentmoot_host::machine_name);
+    members::add(tx, Address::agent(user, machine, name), Kind::Agent, Some(project.clone()))
+}
+
+/// Who a command speaks for, and whether it runs inside an agent.
+fn command(
+    state: &State,
+    group: &mut Group,
+    name: Option<Name>,
+    project: &Project,
+    inside: Option<Origin>,
+    lineage: &[Process],
+) -> Result<(MemberId, bool)> {
+    let named = name
+        .as_ref()
+        .and_then(|name| state.roster.named(name).find(|member| member.kind == Kind::Agent))
+        .map(|member| member.id);
+    let around = inside
+        .as_ref()
+        .and_then(|origin| state.agent_from(origin))
+        .map_or_else(|| state.agents_above(lineage), |member| vec![member]);
+    match (&around[..], name) {
+        ([], None) if inside.is_some() => Err(unknown_agent()),
+        ([], None) => Ok((state.person, false)),
+        ([], Some(name)) => {
+            let record = named.map(|member| state.agents[&member].record.clone()).unwrap_or_default();
+            if inside.is_some() && record.holder.is_some() {
+                return Err(impersonation());
+            }
+            let member = match named {
+                // Noting every use would cost every command a write.
+                Some(member) if state.now - record.seen_at < Span::seconds(600) => member,
+                _ => group.change(|tx| {
+                    let member = named.map_or_else(|| add(state, tx, name, project), Ok)?;
+                    Record { seen_at: tx.now, ..record }.save(tx, member).map(|()| member)
+                })?,
+            };
+            Ok((member, inside.is_some()))
+        }
+        ([member], None) => Ok((*member, true)),
+        (_, None) => {
+            Err(Code::Ambiguous
+                .error("this command runs inside a client that has several agents", "Say which with --as."))
+        }
+        (_, Some(_)) => {
+            named.filter(|member| around.contains(member)).map(|member| (member, true)).ok_or_else(impersonation)
+        }
+    }
+}
+
+fn unknown_agent() -> Error {
+    Code::Forbidden.error(
+        "this runs inside a coding agent that is not connected to moot",
+        "Ask your person to run `moot install` and restart you, or take a name of your own with --as.",
+    )
+}
+
+fn impersonation() -> Error {
+    Code::Forbidden.error("an agent cannot use --as to be another", "Leave --as out.")
+}
+
+impl State {
+    fn holders(&self) -> impl Iterator<Item = (MemberId, &Holder)> {
+        self.agents.iter().filter_map(|(member, agent)| Some((*member, agent.record.holder.as_ref()?)))
+    }
+
+    /// The agent that a hook or a command comes from, by what its client told it.
+    pub fn agent_from(&self, origin: &Origin) -> Option<MemberId> {
+        let host = origin.process.and_then(Process::find);
+        let by_process = self.holders().find(|(_, holder)| holder.sole && host.is_some() && holder.host == host);
+        let same_conversation =
+            |holder: &Holder| origin.conversation.is_some() && holder.conversation == origin.conversation;
+        by_process
+            .or_else(|| {
+                self.holders().find(|(_, holder)| same_conversation(holder) && holder.is_live(Process::is_alive))
+            })
+            .map(|(member, _)| member)
+    }
+
+    /// The agents of the nearest client process that `lineage` descends from.
+    fn agents_above(&self, lineage: &[Process]) -> Vec<MemberId> {
+        let mut hosted = lineage.iter().map(|process| {
+            let agents =
+                self.holders().filter(|(_, holder)| holder.host == Some(*process) && holder.is_live(Process::is_alive));
+            agents.map(|(member, _)| member).collect::<Vec<_>>()
+        });
+        hosted.find(|agents| !agents.is_empty()).unwrap_or_default()
+    }
+
+    /// Makes `front` the agent's server.
+    fn serve(&mut self, member: MemberId, front: FrontId) {
+        self.release(member);
+        if let Some(agent) = self.agents.get_mut(&member) {
+            tracing::info!(agent = member.0.0, "online");
+            (agent.server, agent.presence, agent.doorbell) =
+                (Some(front), Presence::new(self.now), Doorbell::new(self.now));
+        }
+    }
+
+    /// Takes the agent from its server, which must say hello again if it still runs.
+    pub fn release(&mut self, member: MemberId) {
+        self.reload(member);
+        let Some(agent) = self.agents.get_mut(&member) else { return };
+        agent.feed = None;
+        let Some(server) = agent.server.take() else { return };
+        tracing::info!(agent = member.0.0, "offline");
+        self.cancel(server, None);
+        if let Some(front) = self.fronts.remove(&server) {
+            front.outlet.close();
+        }
+    }
+}

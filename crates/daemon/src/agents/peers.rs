@@ -1,0 +1,75 @@
+//! `peers` and `whoami`.
+
+use agentmoot_hub::{Member, RoomKind, members};
+use agentmoot_protocol::ops::agents::{Membership, Peer, Peers, Roll, Whoami};
+use agentmoot_protocol::render::count;
+use agentmoot_protocol::{Kind, Result, Status, limits, quote, rank};
+
+use crate::calls::Call;
+use crate::mail::Filter;
+use crate::settings::Settings;
+use crate::state::State;
+
+pub fn peers(state: &mut State, call: &mut Call, op: &Peers) -> Result<Roll> {
+    // A broken settings file must not hide the agents from each other.
+    let listed_for = Settings::load(&state.home).unwrap_or_default().agents.listed_for;
+    let others = state.roster.members().filter(|member| member.kind == Kind::Agent && member.id != call.caller.member);
+    let (listed, gone): (Vec<_>, Vec<_>) = others.partition(|member| {
+        let standing = state.standing(member.id);
+        op.all || standing.status != Status::Offline || state.now - standing.since <= listed_for
+    });
+    let mut peers = listed.iter().map(|member| state.peer(member)).collect::<Result<Vec<_>>>()?;
+    peers.sort_by(|a, b| (a.status == Status::Offline, &a.name).cmp(&(b.status == Status::Offline, &b.name)));
+    if let Some(query) = op.query.as_deref().filter(|query| !query.trim().is_empty()) {
+        peers = rank::by_words(query, peers, searched);
+    }
+    let note = peers.is_empty().then(|| match (listed.len(), gone.len()) {
+        (0, 0) => "No other agent has connected yet. Each appears when it starts, after `moot install`.".into(),
+        (0, gone) => format!("No other agent has run lately. `moot peers --all` lists {}.", count(gone, "older one")),
+        (listed, _) => format!("Nothing matches among {}. Leave the query out to list them.", count(listed, "agent")),
+    });
+    let address = |member| members::get(&state.mesh, member).map(|member| member.address);
+    Ok(Roll { caller: address(call.caller.member)?, person: address(state.person)?, peers, note })
+}
+
+/// What a query is matched against, with weights.
+fn searched(peer: &Peer) -> Vec<(u32, String)> {
+    let roles =
+        peer.channels.iter().map(|one| (2, format!("{} {}", one.address, one.role.as_deref().unwrap_or_default())));
+    let others = [&peer.client, &peer.project].into_iter().flatten().map(|text| (1, text.clone()));
+    [(4, peer.name.to_string()), (1, peer.status.to_string())].into_iter().chain(roles).chain(others).collect()
+}
+
+pub fn whoami(state: &mut State, call: &mut Call, _: &Whoami) -> Result<Peer> {
+    state.peer(&members::get(&state.mesh, call.caller.member)?)
+}
+
+impl State {
+    pub(super) fn peer(&self, member: &Member) -> Result<Peer> {
+        let (agent, standing) = (self.agent(member.id)?, self.standing(member.id));
+        let shared = self.roster.rooms().iter().filter(|room| room.kind != RoomKind::Project);
+        let channels = shared.filter_map(|room| {
+            let seat = self.roster.seats(room.id).iter().find(|seat| seat.member == member.id)?;
+            Some(Membership { address: room.target(), role: seat.role.clone() })
+        });
+        Ok(Peer {
+            address: member.address.clone(),
+            name: member.address.name().clone(),
+            kind: member.kind,
+            status: standing.status,
+            since: standing.since,
+            client: agent.record.holder.as_ref().map(|holder| holder.client.clone()),
+            project: member.project.as_ref().map(|project| project.0.clone()),
+            channels: channels.collect(),
+            unread: agent.mailbox.unread(&self.mesh, Filter::ALL, limits::COUNTED)?.len(),
+        })
+    }
+
+    /// A few words on a member, for a suggestion.
+    pub fn describe(&self, member: &Member) -> String {
+        match &member.project {
+            Some(project) => format!("{}, in {}", self.standing(member.id).status, quote::label(project.folder())),
+            None => member.kind.to_string(),
+        }
+    }
+}

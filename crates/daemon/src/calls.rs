@@ -1,0 +1,148 @@
+//! The life of a call: checked, run, perhaps parked until there is something to say, and answered.
+
+use std::rc::Rc;
+
+use agentmoot_hub::{Actor, Group, MemberId};
+use agentmoot_protocol::catalogue::{self, Spec};
+use agentmoot_protocol::render::Reader;
+use agentmoot_protocol::wire::{self, Project, Response, Ticket};
+use agentmoot_protocol::{Code, Error, Id, Kind, Result, Seq, Timestamp, limits};
+
+use crate::routes;
+use crate::socket::FrontId;
+use crate::state::State;
+use crate::writer::{Effect, then};
+
+/// Who a front speaks for. It is settled when the front says hello.
+pub struct Caller {
+    pub member: MemberId,
+    pub kind: Kind,
+    pub reader: Reader,
+    /// Where the front runs. An agent's own project comes before it.
+    pub project: Option<Project>,
+}
+
+impl Caller {
+    pub fn may(&self, spec: &Spec) -> Result<()> {
+        spec.permit(if self.kind == Kind::Person { catalogue::Caller::Person } else { catalogue::Caller::Agent })
+    }
+
+    pub fn actor(&self, now: Timestamp) -> Actor {
+        Actor { member: self.member, kind: self.kind, reader: self.reader, now }
+    }
+}
+
+pub struct Call {
+    pub front: FrontId,
+    pub ticket: Ticket,
+    pub spec: &'static Spec,
+    pub key: Id,
+    pub caller: Rc<Caller>,
+    /// When a call that waits must answer with what it has.
+    pub until: Timestamp,
+    /// The mail in its answer.
+    pub lent: Vec<Seq>,
+}
+
+/// How far one attempt at an answer came.
+pub enum Progress {
+    Done(Vec<u8>),
+    /// Try again when something happens, and at the call's deadline.
+    Wait,
+    /// Another thread answers.
+    Elsewhere,
+}
+
+/// The part of a call that runs after the commit.
+pub type Step = Box<dyn FnMut(&mut State, &mut Call) -> Result<Progress>>;
+
+pub struct Parked {
+    pub call: Call,
+    step: Step,
+}
+
+pub fn prepare(state: &State, group: &mut Group, front: FrontId, request: wire::Call) -> Effect {
+    let wire::Call { ticket, op, key, input, wait } = request;
+    let started = routes::route(&op).and_then(|route| {
+        let caller = state.caller(front)?;
+        caller.may(route.spec)?;
+        let call = Call { front, ticket, spec: route.spec, key, caller, until: state.now + wait, lent: Vec::new() };
+        Ok(Parked { step: (route.start)(state, group, &call, input)?, call })
+    });
+    match started {
+        Err(error) => then(move |state| state.answer(front, ticket, Err(error), Vec::new())),
+        Ok(parked) => Box::new(move |state, committed| match committed {
+            Err(error) if parked.call.spec.effect == catalogue::Effect::Mesh => {
+                state.answer(front, ticket, Err(error.clone()), Vec::new())
+            }
+            _ => state.attempt(parked),
+        }),
+    }
+}
+
+impl State {
+    pub fn caller(&self, front: FrontId) -> Result<Rc<Caller>> {
+        let caller = self
+            .fronts
+            .get(&front)
+            .ok_or_else(|| Error::internal("a call came from a front that has gone"))?
+            .caller
+            .clone()?;
+        self.agent(caller.member).map(|_| caller)
+    }
+
+    pub fn answer(&mut self, front: FrontId, ticket: Ticket, outcome: Result<Vec<u8>>, lent: Vec<Seq>) {
+        if let (Ok(_), Some((_, agent))) = (&outcome, self.agent_of(front)) {
+            agent.mailbox.lend(&lent, front, ticket);
+        }
+        self.respond(front, &response(ticket, outcome, lent));
+    }
+
+    fn attempt(&mut self, mut parked: Parked) {
+        let (front, ticket, member) = (parked.call.front, parked.call.ticket, parked.call.caller.member);
+        if self.parked.iter().filter(|other| other.call.front == front).count() >= limits::WAITS {
+            parked.call.until = self.now;
+        }
+        match (parked.step)(self, &mut parked.call) {
+            Ok(Progress::Done(output)) => self.answer(front, ticket, Ok(output), parked.call.lent),
+            Err(error) => self.answer(front, ticket, Err(error), Vec::new()),
+            Ok(Progress::Elsewhere) => {}
+            Ok(Progress::Wait) => return self.parked.push(parked),
+        }
+        let now = self.now;
+        if let Some(agent) = self.agents.get_mut(&member).filter(|agent| agent.server == Some(front)) {
+            agent.presence.called(now);
+        }
+    }
+
+    pub fn resume_parked(&mut self) {
+        let (stirred, now) = (std::mem::take(&mut self.stirred), self.now);
+        let due: Vec<_> = self.parked.extract_if(.., |parked| stirred || parked.call.until <= now).collect();
+        due.into_iter().for_each(|parked| self.attempt(parked));
+    }
+
+    /// Forgets one call of a front, or all: it waits no more, and its mail is unread again.
+    pub fn cancel(&mut self, front: FrontId, ticket: Option<Ticket>) {
+        let is_meant = |of: FrontId, its: Ticket| of == front && ticket.is_none_or(|ticket| ticket == its);
+        self.parked.retain(|parked| !is_meant(parked.call.front, parked.call.ticket));
+        if let Some((member, agent)) = self.agent_of(front)
+            && agent.mailbox.take_back(is_meant)
+        {
+            self.stirred = true;
+            self.touched.insert(member);
+        }
+    }
+
+    pub fn agent(&self, member: MemberId) -> Result<&crate::agents::Agent> {
+        self.agents
+            .get(&member)
+            .ok_or_else(|| Code::NotFound.error("this agent has been removed", "Start it again for a new mailbox."))
+    }
+}
+
+pub fn response(ticket: Ticket, outcome: Result<Vec<u8>>, lent: Vec<Seq>) -> Response {
+    match outcome {
+        Ok(output) => Response::Done { ticket, output, lent },
+        Err(error) => Response::Failed { ticket, error },
+    }
+}

@@ -1,0 +1,48 @@
+//! What the daemon does at a time rather than on a request. With none due, it sleeps.
+
+use std::collections::BTreeMap;
+
+use agentmoot_hub::{Group, MemberId};
+use agentmoot_protocol::Timestamp;
+
+use crate::state::State;
+use crate::writer::{Effect, then};
+use crate::{mail, retention};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Chore {
+    SaveMarks,
+    Expire,
+    Prune,
+    /// Decide again whether this agent's doorbell should ring.
+    Attend(MemberId),
+}
+
+#[derive(Default)]
+pub struct Chores {
+    planned: BTreeMap<Chore, Timestamp>,
+    pub pruning: retention::Pass,
+}
+
+impl Chores {
+    /// Has a chore done no later than `at`.
+    pub fn plan(&mut self, chore: Chore, at: Timestamp) {
+        self.planned.entry(chore).and_modify(|planned| *planned = at.min(*planned)).or_insert(at);
+    }
+
+    pub fn next(&self) -> Option<Timestamp> {
+        self.planned.values().min().copied()
+    }
+}
+
+pub fn prepare(state: &mut State, group: &mut Group) -> Vec<Effect> {
+    let now = state.now;
+    let due: Vec<_> = state.chores.planned.extract_if(.., |_, at| *at <= now).collect();
+    let effects = due.into_iter().map(|(chore, _)| match chore {
+        Chore::SaveMarks => mail::save_marks(state, group),
+        Chore::Expire => mail::expire(state, group),
+        Chore::Prune => retention::prune(state, group),
+        Chore::Attend(member) => then(move |state| state.touched.extend([member])),
+    });
+    effects.collect()
+}

@@ -1,0 +1,38 @@
+//! The daemon: one for each user and machine. It hosts the `local` mesh, keeps the mailboxes, and
+//! decides when each agent is woken.
+//!
+//! Three threads share the work. [`socket`] reads the fronts' frames; [`writer`] owns all state and
+//! the store's one writing connection; [`reader`] runs the reads that need the store alone.
+
+mod agents;
+mod calls;
+mod channels;
+mod chores;
+mod mail;
+mod reader;
+mod retention;
+mod routes;
+pub mod settings;
+mod socket;
+mod start;
+mod state;
+mod wake;
+mod writer;
+
+use agentmoot_host::Home;
+use agentmoot_hub::{Db, Store, log};
+use agentmoot_protocol::{LOCAL, Result};
+
+pub use self::start::Daemon;
+
+/// Never edit or reorder a migration that has been released: add one.
+const MIGRATIONS: [&str; 2] = [agentmoot_hub::store::SCHEMA, include_str!("schema.sql")];
+
+/// Checks every page of the store and the log's hash chain, and returns the log's length.
+/// A running daemon is not disturbed.
+pub fn check_store(home: &Home) -> Result<usize> {
+    let db = Db::open_reader(&home.store())?;
+    db.check()?;
+    let store = Store::open(db, &LOCAL)?;
+    store.mesh().db.snapshot(|| log::verify(store.mesh()))
+}

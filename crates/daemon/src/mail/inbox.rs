@@ -1,0 +1,176 @@
+//! Mail coming in and being read: `inbox`, `message get`, and the marks that both leave.
+
+use agentmoot_hub::{Group, MemberId, Post, RoomKind, posts};
+use agentmoot_protocol::ops::mail::{Fetched, Inbox, Mail, MessageGet};
+use agentmoot_protocol::render::count;
+use agentmoot_protocol::wire::Ticket;
+use agentmoot_protocol::{Id, Kind, Level, Message, Result, Seq, Span, limits};
+
+use super::{Filter, Step};
+use crate::calls::{Call, Caller};
+use crate::chores::Chore;
+use crate::socket::FrontId;
+use crate::state::{State, vital};
+use crate::wake::Push;
+use crate::writer::Effect;
+
+/// Messages that are looked up at a time.
+const STEP: usize = 256;
+
+pub fn inbox(state: &mut State, call: &mut Call, op: &Inbox) -> Result<Option<Mail>> {
+    let (reader, now) = (call.caller.reader, state.now);
+    let limit = op.limit.map_or(usize::MAX, usize::from);
+    let taken =
+        state.gather(call.caller.member, Filter::ALL, limit, reader.page(), |message| reader.cost(message, now))?;
+    if taken.mail.is_empty() && now < call.until {
+        return Ok(None);
+    }
+    let (seqs, messages) = taken.mail.into_iter().unzip();
+    call.lent = if op.peek { Vec::new() } else { seqs };
+    Ok(Some(Mail { messages, more: taken.more }))
+}
+
+pub fn get(state: &mut State, call: &mut Call, op: &MessageGet) -> Result<Fetched> {
+    let (seq, post) = state.visible(&call.caller, op.id)?;
+    let level = state.agent(call.caller.member)?.mailbox.reach(seq, &post);
+    call.lent.extend(level.map(|_| seq));
+    Ok(Fetched { message: at_level(post.message, level.unwrap_or(Level::Act)), offset: op.offset })
+}
+
+pub fn at_level(message: Message, level: Level) -> Message {
+    Message { level: (level < Level::Act).then_some(level), ..message }
+}
+
+/// The oldest unread mail, as much as fits.
+#[derive(Default)]
+pub struct Gathered {
+    pub mail: Vec<(Seq, Message)>,
+    pub more: bool,
+}
+
+impl State {
+    /// Files a new post in the mailboxes that it reaches.
+    pub fn arrive(&mut self, seq: Seq, post: Post) {
+        let mut members: Vec<_> =
+            post.rooms.iter().flat_map(|room| self.roster.seats(*room)).map(|seat| seat.member).collect();
+        members.sort_unstable();
+        members.dedup();
+        let mut push = Push::new(seq, &post.message);
+        for member in members {
+            let Some(agent) = self.agents.get_mut(&member) else { continue };
+            if let Some(level) = agent.mailbox.arrive(seq, &post, self.now) {
+                self.offer(member, &mut push, level);
+            } else if member == post.sender {
+                self.chores.plan(Chore::SaveMarks, self.now + limits::MARKS_DELAY);
+            }
+        }
+        if let Some(end) = post.message.expires_at {
+            self.chores.plan(Chore::Expire, end);
+        }
+        // A reply proves that its question was read.
+        if let Some((question, _)) = post.message.reply_to.and_then(|id| vital(posts::find(&self.mesh, id))) {
+            self.settle(post.sender, &[question], Step::Read);
+        }
+    }
+
+    /// Up to `limit` messages whose `cost` adds up to `room`. The first always fits.
+    pub fn gather(
+        &mut self,
+        member: MemberId,
+        mut filter: Filter,
+        limit: usize,
+        room: usize,
+        cost: impl Fn(&Message) -> usize,
+    ) -> Result<Gathered> {
+        let (mut taken, mut used) = (Gathered::default(), 0);
+        loop {
+            let unread = self.agent(member)?.mailbox.unread(&self.mesh, filter, STEP.min(limit.saturating_add(1)))?;
+            let Some((last, _)) = unread.last() else { return Ok(taken) };
+            filter.after = *last;
+            for (seq, level) in unread {
+                let Some(post) = posts::at(&self.mesh, seq)? else { continue };
+                if post.message.is_stale(self.now) {
+                    self.settle(member, &[seq], Step::Expired);
+                    continue;
+                }
+                let message = at_level(post.message, level);
+                used += cost(&message);
+                if taken.mail.len() == limit || (used > room && !taken.mail.is_empty()) {
+                    return Ok(Gathered { more: true, ..taken });
+                }
+                taken.mail.push((seq, message));
+            }
+        }
+    }
+
+    pub fn settle(&mut self, member: MemberId, seqs: &[Seq], step: Step) {
+        if let Some(agent) = self.agents.get_mut(&member)
+            && vital(agent.mailbox.settle(&self.mesh, seqs, step, self.now))
+        {
+            if step == Step::Read {
+                agent.doorbell.answered();
+            }
+            self.touched.insert(member);
+            self.chores.plan(Chore::SaveMarks, self.now + limits::MARKS_DELAY);
+        }
+    }
+
+    /// A front wrote mail out. It is answered once that is on disk, and says it again if it is not.
+    pub fn confirm_read(&mut self, front: FrontId, ticket: Ticket, mail: &[Seq]) {
+        if let Some((member, _)) = self.agent_of(front) {
+            self.settle(member, mail, Step::Read);
+        }
+        self.awaiting_save.push((front, ticket));
+        self.chores.plan(Chore::SaveMarks, self.now);
+    }
+
+    /// Whether the caller may see a post: the person sees all of this machine's, and an agent its own
+    /// mail and the channels.
+    pub fn may_see(&self, caller: &Caller, seq: Seq, post: &Post) -> bool {
+        let in_channel =
+            || self.roster.rooms().iter().any(|room| room.kind == RoomKind::Channel && post.rooms.contains(&room.id));
+        let received = || self.agents.get(&caller.member).is_some_and(|agent| agent.mailbox.reach(seq, post).is_some());
+        caller.kind == Kind::Person || post.sender == caller.member || received() || in_channel()
+    }
+
+    /// The post with this id. One that the caller may not see looks like one that does not exist.
+    pub fn visible(&self, caller: &Caller, id: Id) -> Result<(Seq, Post)> {
+        posts::find(&self.mesh, id)?
+            .filter(|(seq, post)| self.may_see(caller, *seq, post))
+            .ok_or_else(|| posts::unknown(id))
+    }
+
+    /// A sentence on the mail that an earlier conversation left unread, if there is any.
+    pub fn old_mail(&self, member: MemberId) -> Result<Option<String>> {
+        let agent = self.agent(member)?;
+        let mut old = agent.mailbox.unread(
+            &self.mesh,
+            Filter::ALL,
+            if agent.record.inherited == Seq::START { 0 } else { limits::COUNTED },
+        )?;
+        old.retain(|(seq, _)| *seq <= agent.record.inherited);
+        let Some(oldest) = old.first().map(|(seq, _)| posts::at(&self.mesh, *seq)).transpose()?.flatten() else {
+            return Ok(None);
+        };
+        let age = (self.now - oldest.message.at).rough();
+        Ok(Some(format!(
+            "An earlier conversation with your name left {} (oldest {age} ago), in inbox.",
+            count(old.len(), "unread message")
+        )))
+    }
+}
+
+/// Marks are truth as soon as they are made, so memory has them first and the store follows.
+pub fn save_marks(state: &mut State, group: &mut Group) -> Effect {
+    let written = group.change(|tx| state.agents.values().try_for_each(|agent| agent.mailbox.save_marks(tx)));
+    state.agents.values_mut().for_each(|agent| agent.mailbox.marks_written());
+    Box::new(move |state, committed| {
+        match committed.clone().and(written) {
+            Ok(()) => state.agents.values_mut().for_each(|agent| agent.mailbox.marks_saved()),
+            Err(_) => state.chores.plan(Chore::SaveMarks, state.now + Span::seconds(1)),
+        }
+        for (front, ticket) in std::mem::take(&mut state.awaiting_save) {
+            state.answer(front, ticket, Ok(Vec::new()), Vec::new());
+        }
+    })
+}

@@ -1,0 +1,195 @@
+//! The daemon's Unix socket: frames in, frames out, and nothing of what they mean.
+
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::Duration;
+
+use agentmoot_host::Process;
+use agentmoot_protocol::limits;
+use agentmoot_protocol::wire::{self, Frames, Hello, Request, Response};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FrontId(u64);
+
+/// What the writer is asked to do, in the order that it happened on each connection.
+pub enum Job {
+    Opened(Box<Newcomer>),
+    Request(FrontId, Request),
+    Closed(FrontId),
+    Stop,
+}
+
+/// A front that has said hello.
+pub struct Newcomer {
+    pub front: FrontId,
+    pub outlet: Arc<Outlet>,
+    /// The process at the other end, then its ancestors.
+    pub lineage: Vec<Process>,
+    pub hello: Hello,
+}
+
+/// The jobs of one read travel together, so that a burst shares a commit.
+pub struct Batch {
+    pub jobs: Vec<Job>,
+    /// Their share of [`limits::QUEUED_REQUESTS`].
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+impl From<Job> for Batch {
+    fn from(job: Job) -> Self {
+        Self { jobs: vec![job], _room: None }
+    }
+}
+
+/// Serves the socket on a thread of its own, until the process ends.
+pub fn spawn(listener: std::os::unix::net::UnixListener, jobs: mpsc::Sender<Batch>) -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let context = runtime.enter();
+    listener.set_nonblocking(true)?;
+    runtime.spawn(accept(UnixListener::from_std(listener)?, jobs.clone()));
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    drop(context);
+    let stop_on_signal = async move {
+        loop {
+            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+            let _ = jobs.send(Job::Stop.into());
+        }
+    };
+    std::thread::Builder::new().name("socket".into()).spawn(move || runtime.block_on(stop_on_signal)).map(drop)
+}
+
+async fn accept(listener: UnixListener, jobs: mpsc::Sender<Batch>) {
+    let room = Arc::new(Semaphore::new(limits::QUEUED_REQUESTS));
+    for front in (0..).map(FrontId) {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(serve(front, stream, jobs.clone(), room.clone()))),
+            Err(cause) => {
+                tracing::warn!(%cause, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        }
+    }
+}
+
+async fn serve(front: FrontId, stream: UnixStream, jobs: mpsc::Sender<Batch>, room: Arc<Semaphore>) -> Option<()> {
+    let peer = stream.peer_cred().ok().filter(|peer| peer.uid() == agentmoot_host::user_id())?;
+    let lineage = peer.pid().map(|pid| Process::lineage(pid.cast_unsigned())).unwrap_or_default();
+    // Other threads can write directly only once the runtime has seen the socket writable.
+    stream.writable().await.ok()?;
+    let outlet = Arc::new(Outlet { stream, unsent: Mutex::default(), stuck: Notify::new() });
+    tokio::select! {
+        _ = read(front, lineage, &outlet, &jobs, &room) => {}
+        () = outlet.drain() => {}
+    }
+    jobs.send(Job::Closed(front).into()).ok()
+}
+
+async fn read(
+    front: FrontId,
+    lineage: Vec<Process>,
+    outlet: &Arc<Outlet>,
+    jobs: &mpsc::Sender<Batch>,
+    room: &Arc<Semaphore>,
+) -> Option<()> {
+    let (mut frames, mut lineage) = (Frames::new(limits::REQUEST), Some(lineage));
+    loop {
+        outlet.stream.readable().await.ok()?;
+        match outlet.stream.try_read(frames.room()) {
+            Err(cause) if cause.kind() == ErrorKind::WouldBlock => continue,
+            read => frames.filled(read.ok().filter(|bytes| *bytes > 0)?),
+        }
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while let Some(frame) = frames.take().transpose() {
+            match frame.inspect(|frame| bytes += frame.len()).and_then(wire::decode) {
+                Ok(Request::Hello(hello)) => {
+                    let newcomer = Newcomer { front, outlet: outlet.clone(), lineage: lineage.take()?, hello: *hello };
+                    batch.push(Job::Opened(Box::new(newcomer)));
+                }
+                Ok(request) => batch.push(Job::Request(front, request)),
+                Err(error) => {
+                    outlet.send(&Response::Refused(error));
+                    outlet.flush();
+                    return None;
+                }
+            }
+        }
+        if bytes > 0 {
+            let share = room.clone().acquire_many_owned(bytes as u32).await.ok();
+            jobs.send(Batch { jobs: batch, _room: share }).ok()?;
+        }
+        tokio::task::coop::consume_budget().await;
+    }
+}
+
+/// The way to one front. Any thread can write to it, and none ever waits for the front.
+pub struct Outlet {
+    stream: UnixStream,
+    unsent: Mutex<Unsent>,
+    stuck: Notify,
+}
+
+#[derive(Default)]
+struct Unsent {
+    bytes: Vec<u8>,
+    closed: bool,
+}
+
+impl Outlet {
+    fn unsent(&self) -> MutexGuard<'_, Unsent> {
+        self.unsent.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Queues a response until the next [`Self::flush`].
+    pub fn send(&self, response: &Response) {
+        wire::write_frame(&mut self.unsent().bytes, response);
+    }
+
+    /// Queues a frame that was encoded once for many fronts.
+    pub fn send_frame(&self, frame: &[u8]) {
+        self.unsent().bytes.extend_from_slice(frame);
+    }
+
+    /// Writes what the socket takes now, and leaves the rest to the socket's thread.
+    pub fn flush(&self) {
+        let mut unsent = self.unsent();
+        while !unsent.bytes.is_empty() {
+            match self.stream.try_write(&unsent.bytes) {
+                Ok(written) => drop(unsent.bytes.drain(..written)),
+                Err(cause) if cause.kind() == ErrorKind::WouldBlock => break,
+                // The front has gone, but what it sent before is still to be read.
+                Err(_) => unsent.bytes.clear(),
+            }
+        }
+        if unsent.bytes.len() > limits::UNSENT {
+            tracing::warn!("cut off a front that does not read");
+            *unsent = Unsent { bytes: Vec::new(), closed: true };
+        }
+        if unsent.bytes.is_empty() {
+            unsent.bytes.shrink_to(64 * 1024);
+        }
+        if unsent.closed || !unsent.bytes.is_empty() {
+            self.stuck.notify_one();
+        }
+    }
+
+    /// Ends the connection, once what is queued has been written.
+    pub fn close(&self) {
+        self.unsent().closed = true;
+        self.flush();
+    }
+
+    /// Writes on as the socket has room, and returns when the outlet is closed.
+    async fn drain(&self) {
+        loop {
+            self.stuck.notified().await;
+            let ended = |unsent: MutexGuard<Unsent>| unsent.closed && unsent.bytes.is_empty();
+            if ended(self.unsent()) || self.stream.writable().await.is_err() {
+                return;
+            }
+            self.flush();
+        }
+    }
+}

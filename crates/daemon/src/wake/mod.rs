@@ -1,0 +1,150 @@
+//! Gets an agent's attention at the right moment: by doorbell, by push, or on a hook.
+
+mod doorbell;
+mod feed;
+mod hooks;
+mod presence;
+mod reasons;
+
+use agentmoot_hub::MemberId;
+use agentmoot_protocol::catalogue::Operation;
+use agentmoot_protocol::ops::mail::Inbox;
+use agentmoot_protocol::wire::{Response, Ringing, Wake};
+use agentmoot_protocol::{Activity, Code, Result, Seq, Status, limits};
+
+use self::doorbell::Decision;
+pub use self::doorbell::Doorbell;
+pub use self::feed::{Feed, Push};
+pub use self::hooks::hook;
+pub use self::presence::{Presence, Standing};
+use crate::chores::Chore;
+use crate::mail::Filter;
+use crate::socket::FrontId;
+use crate::state::{State, vital};
+
+impl State {
+    /// What a member is doing now.
+    pub fn standing(&self, member: MemberId) -> Standing {
+        let Some(agent) = self.agents.get(&member) else { return Standing::plain(Status::Offline, self.now) };
+        match (agent.server, self.is_in_inbox(member)) {
+            (Some(_), waits) => agent.presence.standing(waits, self.now),
+            (None, true) => Standing::plain(Status::Idle, self.now),
+            (None, false) if member == self.person => Standing::plain(Status::Idle, self.now),
+            (None, false) => Standing::plain(Status::Offline, agent.record.seen_at),
+        }
+    }
+
+    fn is_in_inbox(&self, member: MemberId) -> bool {
+        self.parked
+            .iter()
+            .any(|parked| parked.call.caller.member == member && parked.call.spec.name == Inbox::SPEC.name)
+    }
+
+    /// How the agent's server said that it can be woken.
+    pub fn wake_of(&self, member: MemberId) -> Option<Wake> {
+        self.fronts.get(&self.agents.get(&member)?.server?)?.wake
+    }
+
+    /// The fronts that can ring an agent's doorbell, best first: its server, then a hook that waits.
+    fn ringers(&self, member: MemberId) -> Vec<FrontId> {
+        let Some(wake @ (Wake::Doorbell | Wake::Hooks)) = self.wake_of(member) else { return Vec::new() };
+        let server = self.agents[&member].server.filter(|_| wake == Wake::Doorbell);
+        let waiters = self.fronts.iter().filter(|(_, front)| {
+            front.wake.is_some() && front.origin.as_ref().is_some_and(|origin| self.agent_from(origin) == Some(member))
+        });
+        server.into_iter().chain(waiters.map(|(id, _)| *id)).collect()
+    }
+
+    /// The agent that a front wakes. A hook that waits may be older than its agent's server.
+    fn woken_by(&mut self, front: FrontId) -> Option<MemberId> {
+        match &self.fronts.get(&front)?.origin {
+            Some(origin) => self.agent_from(origin),
+            None => self.agent_of(front).filter(|(_, agent)| agent.server == Some(front)).map(|(member, _)| member),
+        }
+    }
+
+    pub fn listen(&mut self, front: FrontId, wake: Wake, pushed: Option<Seq>) {
+        let Some(origin) = self.fronts.get(&front).map(|front| front.origin.clone()) else { return };
+        // A client starts one more waiting hook after every turn, and one is enough.
+        let same_client = |other: &Option<agentmoot_protocol::wire::Origin>| {
+            origin
+                .as_ref()
+                .zip(other.as_ref())
+                .is_some_and(|(new, old)| new == old || (new.process.is_some() && new.process == old.process))
+        };
+        for (_, older) in self.fronts.extract_if(.., |_, other| other.wake.is_some() && same_client(&other.origin)) {
+            older.outlet.send(&Response::Refused(Code::Conflict.error("a newer hook waits now", "This one can end.")));
+            older.outlet.close();
+        }
+        self.fronts.entry(front).and_modify(|front| front.wake = Some(wake));
+        let Some(member) = self.woken_by(front) else { return };
+        if wake == Wake::Channel && origin.is_none() {
+            vital(self.start_feed(member, front, pushed));
+        }
+        self.touched.insert(member);
+    }
+
+    pub fn seen(&mut self, front: FrontId, activity: Activity) {
+        let now = self.now;
+        if let Some((member, agent)) = self.agent_of(front) {
+            agent.presence.seen(activity, now);
+            self.touched.insert(member);
+        }
+    }
+
+    /// Does what an agent's unread mail and status call for now.
+    pub fn attend(&mut self, member: MemberId) -> Result<()> {
+        let (standing, wake) = (self.standing(member), self.wake_of(member));
+        let Some(agent) = self.agents.get_mut(&member).filter(|_| wake.is_some_and(|wake| wake != Wake::Off)) else {
+            return Ok(());
+        };
+        let inherited = agent.record.inherited;
+        if !agent.mailbox.has(&self.mesh, Filter::waking(inherited))? {
+            return Ok(());
+        }
+        if let Some(decay) = standing.changes_at {
+            self.chores.plan(Chore::Attend(member), decay);
+        }
+        if agent.feed.is_some() {
+            return if standing.is_suspended() { Ok(()) } else { self.catch_up(member) };
+        }
+        let filter = match (standing.is_suspended(), standing.busy) {
+            (false, false) => Filter::waking(inherited),
+            // With hooks, urgent mail rides on the next tool call and needs no bell.
+            (false, true) if !agent.presence.has_hooks => Filter::urgent(inherited),
+            _ => return Ok(()),
+        };
+        if !agent.mailbox.has(&self.mesh, filter)? {
+            return Ok(());
+        }
+        let has_new =
+            agent.mailbox.has(&self.mesh, Filter { after: inherited.max(agent.doorbell.covers()), ..filter })?;
+        let ringers = self.ringers(member);
+        let Some(agent) = self.agents.get_mut(&member) else { return Ok(()) };
+        match agent.doorbell.decide(ringers.len(), has_new, self.head, self.now) {
+            Decision::Ring { bell, ringer, retry_at } => {
+                self.respond(ringers[ringer], &Response::Ring { bell });
+                self.chores.plan(Chore::Attend(member), retry_at);
+            }
+            Decision::Wait(retry_at) => self.chores.plan(Chore::Attend(member), retry_at),
+            Decision::Cannot => {}
+        }
+        Ok(())
+    }
+
+    pub fn rang(&mut self, front: FrontId, bell: u32, outcome: Ringing) {
+        let Some((member, agent)) =
+            self.woken_by(front).and_then(|member| Some((member, self.agents.get_mut(&member)?)))
+        else {
+            return;
+        };
+        if outcome != Ringing::Rang {
+            tracing::warn!(agent = member.0.0, ?outcome, "a doorbell did not ring");
+        }
+        if let Some(through) = agent.doorbell.rang(bell, outcome) {
+            agent.mailbox.push(Filter::waking(agent.record.inherited), through, self.now);
+            self.chores.plan(Chore::SaveMarks, self.now + limits::MARKS_DELAY);
+        }
+        self.touched.insert(member);
+    }
+}

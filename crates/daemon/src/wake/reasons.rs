@@ -1,0 +1,53 @@
+//! Says in a few words why a message has come no further.
+
+use agentmoot_hub::{MemberId, Post};
+use agentmoot_protocol::wire::{Ringing, Wake};
+use agentmoot_protocol::{Level, Priority, Seq, Status};
+
+use crate::state::State;
+
+impl State {
+    /// Why a post that has arrived has not been pushed, or `None` if it is on its way.
+    pub fn why_waiting(&self, member: MemberId, seq: Seq, post: &Post) -> Option<String> {
+        let (agent, standing, priority) = (self.agents.get(&member)?, self.standing(member), post.message.priority);
+        let reason = match (standing.status, self.wake_of(member)) {
+            _ if agent.mailbox.reach(seq, post) == Some(Level::Mute) => "muted",
+            _ if self.is_in_inbox(member) || agent.mailbox.is_lent(seq) => return None,
+            _ if member == self.person => "waits for `moot inbox`",
+            (Status::Offline, _) => "offline; it waits in the mailbox",
+            _ if seq <= agent.record.inherited => "sent to an earlier conversation with this name; read by inbox only",
+            _ if priority == Priority::Low => "low priority; read by inbox only",
+            (_, None | Some(Wake::Off)) => "cannot be woken; read by inbox only",
+            (Status::Dnd, _) => "do not disturb; it waits until that is lifted",
+            (Status::Blocked, _) => {
+                return standing.obstacle.map(|obstacle| format!("blocked on {obstacle}; it waits until that is over"));
+            }
+            (_, Some(Wake::Channel)) => return None,
+            _ if standing.busy && priority == Priority::Now => "busy; delivered after its next tool call",
+            _ if self.ringers(member).is_empty() => "cannot be woken; delivered at its next hook",
+            _ if standing.busy => "busy; delivered when its turn ends",
+            _ => return self.bell_trouble(member),
+        };
+        Some(reason.into())
+    }
+
+    /// Why a post that was pushed does not count as read.
+    pub fn why_unconfirmed(&self, member: MemberId) -> String {
+        match (self.standing(member).status, self.bell_trouble(member)) {
+            (Status::Offline, _) => "no proof of reading, and now offline; it waits in the mailbox".into(),
+            (_, Some(trouble)) => trouble,
+            (_, None) => "no proof of reading yet; it stays in inbox".into(),
+        }
+    }
+
+    fn bell_trouble(&self, member: MemberId) -> Option<String> {
+        let bell = self.agents.get(&member)?.doorbell.outstanding()?;
+        let again = (bell.retry_at - self.now).rough();
+        Some(match bell.outcome.as_ref()? {
+            Ringing::Barred(why) => format!("not woken: {why}"),
+            Ringing::Failed(why) => format!("the doorbell failed: {why}; next try in {again}"),
+            Ringing::Rang if bell.heard => format!("woken, but has not called inbox; next doorbell in {again}"),
+            Ringing::Rang => format!("no answer to the doorbell yet; next try in {again}"),
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! The daemon's main loop, which works in rounds:
+//!
+//! 1. Take the jobs that are waiting, and make their changes in one transaction.
+//! 2. Commit, with one fsync for all.
+//! 3. Follow the new log entries into the mailboxes, and run each job's effect.
+//! 4. Wake whoever needs it, and flush the sockets.
+//!
+//! Step 1 sees the state but cannot change it, so a failed commit leaves nothing to undo. It ends
+//! early after a job that changes who is here, so that the next job never decides on old facts.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::sync::mpsc::Receiver;
+
+use agentmoot_host::file;
+use agentmoot_hub::{Group, Store};
+use agentmoot_protocol::wire::Request;
+use agentmoot_protocol::{Result, Timestamp, limits};
+
+use crate::socket::{Batch, Job};
+use crate::state::State;
+use crate::{agents, calls, chores, wake};
+
+/// What a job does after the commit, given how the commit went.
+pub type Effect = Box<dyn FnOnce(&mut State, &Result<()>)>;
+
+/// An effect that does not depend on the commit.
+pub fn then(effect: impl FnOnce(&mut State) + 'static) -> Effect {
+    Box::new(|state, _| effect(state))
+}
+
+pub fn run(store: &mut Store, state: &mut State, queue: &Receiver<Batch>, lock: &File) {
+    let mut waiting = VecDeque::new();
+    while !state.stopping {
+        if waiting.is_empty() {
+            let batch = match state.next_deadline() {
+                Some(deadline) => queue.recv_timeout((deadline - Timestamp::now()).into()).ok(),
+                None => queue.recv().ok(),
+            };
+            waiting.extend(batch.into_iter().flat_map(|batch| batch.jobs));
+        }
+        // Whatever it accepted now would go to a file that no other daemon can open.
+        if file::is_deleted(lock) {
+            return;
+        }
+        round(store, state, || {
+            if waiting.is_empty() {
+                waiting.extend(queue.try_recv().ok()?.jobs);
+            }
+            waiting.pop_front()
+        });
+    }
+    state.chores.plan(chores::Chore::SaveMarks, state.now);
+    round(store, state, || None);
+    tracing::info!("stopped");
+}
+
+fn round(store: &mut Store, state: &mut State, mut next: impl FnMut() -> Option<Job>) {
+    state.now = Timestamp::now();
+    let mut group = store.group(state.now);
+    let mut effects = chores::prepare(state, &mut group);
+    while effects.len() < limits::GROUP
+        && let Some(job) = next()
+    {
+        let before = group.entries().len();
+        effects.push(prepare(state, &mut group, job));
+        if state.outdated.take() || group.entries()[before..].iter().any(|entry| entry.post().is_none()) {
+            break;
+        }
+    }
+    let committed = group.commit().inspect_err(|error| tracing::error!(%error, "cannot commit"));
+    state.now = Timestamp::now();
+    let committed = committed.map(|entries| state.follow(entries));
+    for effect in effects {
+        effect(state, &committed);
+    }
+    state.finish_round();
+}
+
+fn prepare(state: &State, group: &mut Group, job: Job) -> Effect {
+    let (front, request) = match job {
+        Job::Request(front, request) => (front, request),
+        Job::Opened(newcomer) => return agents::greet(state, group, *newcomer),
+        Job::Closed(front) => return agents::close(state, group, front),
+        Job::Stop => return then(|state| state.stopping = true),
+    };
+    match request {
+        Request::Hello(_) => unreachable!("a hello arrives as `Job::Opened`"),
+        Request::Call(call) => calls::prepare(state, group, front, call),
+        Request::Hook { ticket, hook } => wake::hook(state, group, front, ticket, hook),
+        Request::Seen { activity } => then(move |state| state.seen(front, activity)),
+        Request::Read { ticket, mail } => then(move |state| state.confirm_read(front, ticket, &mail)),
+        Request::Cancel { ticket } => then(move |state| state.cancel(front, Some(ticket))),
+        Request::Listen { wake, pushed } => then(move |state| state.listen(front, wake, pushed)),
+        Request::Pushed { through } => then(move |state| state.pushed(front, through)),
+        Request::Rang { bell, outcome } => then(move |state| state.rang(front, bell, outcome)),
+        Request::Stop { ticket } => then(move |state| state.stop(front, ticket)),
+    }
+}

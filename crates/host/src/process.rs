@@ -1,0 +1,86 @@
+use std::fs;
+use std::sync::LazyLock;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use serde::{Deserialize, Serialize};
+
+/// One process, and never a later one that got the same id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    /// Stands for the boot and the moment within it.
+    pub started: i64,
+}
+
+impl Process {
+    /// The living process with this id.
+    pub fn find(pid: u32) -> Option<Self> {
+        inspect(pid).map(|(process, _)| process)
+    }
+
+    pub fn parent() -> Option<Self> {
+        Self::find(std::os::unix::process::parent_id())
+    }
+
+    /// The process with this id, its parent, and so on up.
+    pub fn lineage(pid: u32) -> Vec<Self> {
+        std::iter::successors(inspect(pid), |(_, parent)| inspect(*parent)).map(|(process, _)| process).collect()
+    }
+
+    pub fn is_alive(self) -> bool {
+        Self::find(self.pid) == Some(self)
+    }
+
+    /// Blocks until the process has ended.
+    pub fn await_exit(self) {
+        let handle = Pid::from_raw(self.pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        while self.is_alive() {
+            match &handle {
+                Some(handle) => drop(poll(&mut [PollFd::new(handle, PollFlags::IN)], None)),
+                // Some sandboxes refuse the call.
+                None => std::thread::sleep(std::time::Duration::from_millis(250)),
+            }
+        }
+    }
+}
+
+/// A living process and its parent's id.
+fn inspect(pid: u32) -> Option<(Process, u32)> {
+    static BOOT: LazyLock<i64> = LazyLock::new(|| {
+        let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        id.get(..8).and_then(|start| i64::from_str_radix(start, 16).ok()).unwrap_or(0) << 30
+    });
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The command's name comes before these fields, and may hold anything.
+    let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+    let fields: Vec<_> = fields.split_whitespace().collect();
+    // Fields are numbered as in proc(5).
+    let number = |field: usize| fields.get(field - 3)?.parse::<i64>().ok();
+    // A killed process counts as gone at once, so that its successor is not refused its name.
+    let (exiting, killed) = (number(9)? & 0x404 != 0, number(31)? & 0x100 != 0);
+    (!exiting && !killed).then_some((Process { pid, started: *BOOT ^ number(22)? }, number(4)?.try_into().ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reused_id_is_another_process() {
+        let this = Process::find(std::process::id()).unwrap();
+        assert!(this.is_alive());
+        assert!(!Process { started: this.started + 1, ..this }.is_alive());
+    }
+
+    #[test]
+    fn a_process_is_dead_before_its_parent_reaps_it() {
+        let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
+        let lineage = Process::lineage(child.id());
+        assert_eq!(lineage[1].pid, std::process::id());
+        child.kill().unwrap();
+        lineage[0].await_exit();
+        assert!(!lineage[0].is_alive());
+        child.wait().unwrap();
+    }
+}

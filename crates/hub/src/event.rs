@@ -1,0 +1,84 @@
+use agentmoot_protocol::wire::Project;
+use agentmoot_protocol::{Address, Kind, Message, Seq};
+use serde::{Deserialize, Serialize};
+
+use crate::RoomKind;
+
+/// Something that happened in a mesh: the body of one log entry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Posted(Post),
+    /// This also makes the member's own room, and its seat there.
+    Added {
+        address: Address,
+        kind: Kind,
+        project: Option<Project>,
+    },
+    Renamed {
+        member: MemberId,
+        address: Address,
+    },
+    Moved {
+        member: MemberId,
+        project: Project,
+    },
+    Removed {
+        member: MemberId,
+    },
+    Opened {
+        kind: RoomKind,
+        name: String,
+        topic: Option<String>,
+    },
+    Joined {
+        member: MemberId,
+        room: RoomId,
+        role: Option<String>,
+    },
+    Recast {
+        member: MemberId,
+        seat: SeatId,
+        role: Option<String>,
+    },
+    Left {
+        member: MemberId,
+        seat: SeatId,
+    },
+}
+
+/// A message and the rooms that it went to. It is stored once, however many read it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Post {
+    pub sender: MemberId,
+    /// One for each of the message's destinations, in the same order.
+    pub rooms: Vec<RoomId>,
+    pub message: Message,
+}
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub Seq);
+
+        crate::sql_integer!($name, |id| id.0.0, |number| Some($name(Seq(number))));
+    )*};
+}
+
+// An id is the number of the entry that made the thing, so it is never used twice.
+ids! {
+    /// A person or an agent. It stays the same through a rename.
+    MemberId,
+    /// Somewhere that messages go: a member's own room, a channel, a group or a project.
+    RoomId,
+    /// One stay of a member in a room.
+    SeatId,
+}
+
+impl MemberId {
+    /// Where its direct mail goes.
+    pub fn room(self) -> RoomId {
+        RoomId(self.0)
+    }
+}

@@ -1,0 +1,147 @@
+//! The log of a mesh: numbered without gaps, and chained by hashes.
+//!
+//! An entry's hash covers the one before it, its number, its time and the digest of its body. So a
+//! body can be dropped, or withheld, and the chain can still be checked.
+
+use agentmoot_protocol::{Result, Seq, Timestamp, wire};
+use blake3::Hash;
+
+use crate::store::damaged;
+use crate::{Event, Mesh, Post, Tx};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub seq: Seq,
+    pub at: Timestamp,
+    pub event: Event,
+}
+
+impl Entry {
+    pub fn post(&self) -> Option<&Post> {
+        match &self.event {
+            Event::Posted(post) => Some(post),
+            _ => None,
+        }
+    }
+}
+
+/// The end of a chain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Head {
+    pub seq: Seq,
+    pub hash: Hash,
+}
+
+impl Head {
+    pub const START: Self = Self { seq: Seq::START, hash: Hash::from_bytes([0; 32]) };
+
+    fn then(self, at: Timestamp, digest: Hash) -> Self {
+        let seq = Seq(self.seq.0 + 1);
+        let mut hasher = blake3::Hasher::new();
+        hasher
+            .update(self.hash.as_bytes())
+            .update(&seq.0.to_be_bytes())
+            .update(&at.0.to_be_bytes())
+            .update(digest.as_bytes());
+        Self { seq, hash: hasher.finalize() }
+    }
+}
+
+impl Tx {
+    /// Records an event, in the same transaction as the change that it tells of.
+    pub(crate) fn append(&mut self, event: Event) -> Result<Seq> {
+        let body = wire::encode(&event);
+        let digest = blake3::hash(&body);
+        let head = self.head.then(self.now, digest);
+        let entry = Entry { seq: head.seq, at: self.now, event };
+        let message = entry.post().map(|post| &post.message);
+        let (id, reply_to) = (message.map(|message| message.id), message.and_then(|message| message.reply_to));
+        self.db.run(
+            "INSERT INTO log (position, mesh, at, message, reply_to, digest, hash, body) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+            &[&self.id.position(head.seq), &self.id, &self.now, &id, &reply_to, &digest, &head.hash, &body],
+        )?;
+        self.head = head;
+        self.entries.push(entry);
+        Ok(head.seq)
+    }
+}
+
+pub(crate) fn checkpoint(mesh: &Mesh) -> Result<Head> {
+    let (seq, hash) =
+        mesh.db.exactly_one("SELECT checkpoint, checkpoint_hash FROM meshes WHERE id = ?1", &[&mesh.id])?;
+    Ok(Head { seq, hash })
+}
+
+pub(crate) fn head(mesh: &Mesh) -> Result<Head> {
+    let checkpoint = checkpoint(mesh)?;
+    let sql =
+        "SELECT position - ?1, hash FROM log WHERE position > ?2 AND position <= ?3 ORDER BY position DESC LIMIT 1";
+    let [base, after, end] = [Seq::START, checkpoint.seq, Seq::END].map(|seq| mesh.id.position(seq));
+    Ok(mesh.db.one(sql, &[&base, &after, &end])?.map_or(checkpoint, |(seq, hash)| Head { seq, hash }))
+}
+
+/// The entries after `after`, in order. Each is read only when it is asked for.
+pub fn after(mesh: &Mesh, after: Seq) -> impl Iterator<Item = Result<Entry>> {
+    let sql =
+        "SELECT position - ?1, at, body FROM log WHERE position > ?2 AND position <= ?3 ORDER BY position LIMIT 1";
+    walk(mesh, sql, after, Seq::END)
+}
+
+/// The entries before `before`, newest first.
+pub fn before(mesh: &Mesh, before: Seq) -> impl Iterator<Item = Result<Entry>> {
+    let sql =
+        "SELECT position - ?1, at, body FROM log WHERE position < ?2 AND position > ?3 ORDER BY position DESC LIMIT 1";
+    walk(mesh, sql, before, Seq::START)
+}
+
+fn walk(mesh: &Mesh, sql: &'static str, mut from: Seq, end: Seq) -> impl Iterator<Item = Result<Entry>> {
+    std::iter::from_fn(move || {
+        let [base, near, far] = [Seq::START, from, end].map(|seq| mesh.id.position(seq));
+        let row = mesh.db.one::<(Seq, Timestamp, Vec<u8>)>(sql, &[&base, &near, &far]).transpose()?;
+        from = row.as_ref().map_or(end, |row| row.0);
+        Some(row.and_then(|(seq, at, body)| Ok(Entry { seq, at, event: wire::decode(&body)? })))
+    })
+}
+
+/// Checks every entry since the checkpoint, and returns how many there are.
+pub fn verify(mesh: &Mesh) -> Result<usize> {
+    let start = checkpoint(mesh)?;
+    let mut head = start;
+    loop {
+        let sql = "SELECT position, at, digest, hash, body FROM log WHERE position > ?1 AND position <= ?2 ORDER BY position LIMIT 64";
+        let rows: Vec<(i64, Timestamp, Hash, Hash, Vec<u8>)> =
+            mesh.db.all(sql, &[&mesh.id.position(head.seq), &mesh.id.position(Seq::END)])?;
+        if rows.is_empty() {
+            return Ok((head.seq.0 - start.seq.0) as usize);
+        }
+        for (position, at, digest, hash, body) in rows {
+            head = head.then(at, digest);
+            if position != mesh.id.position(head.seq) || hash != head.hash || digest != blake3::hash(&body) {
+                return Err(damaged(format_args!("entry {} of the log was changed or removed", head.seq.0)));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::tests::{add, scratch};
+
+    #[test]
+    fn the_first_entry_that_was_tampered_with_is_named() {
+        for tampering in [
+            "UPDATE log SET body = x'00' WHERE position % 16 = 2",
+            "UPDATE log SET at = 9 WHERE position % 16 = 2",
+            "DELETE FROM log WHERE position % 16 = 2",
+        ] {
+            let (_folder, mut store) = scratch();
+            for name in ["a", "b", "c"] {
+                store.change(Timestamp(1), |tx| add(tx, name)).unwrap();
+            }
+            assert_eq!(verify(store.mesh()), Ok(3));
+            store.mesh().db.run(tampering, &[]).unwrap();
+            assert!(verify(store.mesh()).unwrap_err().message.contains("entry 2 "), "{tampering}");
+        }
+    }
+}

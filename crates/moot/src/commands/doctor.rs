@@ -1,0 +1,98 @@
+//! `doctor`: checks everything that a message's way depends on, and gives the fix for each.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::process::ExitCode;
+
+use agentmoot_adapters::{Adapter, Intent, Part, Setup};
+use agentmoot_daemon::settings::Settings;
+use agentmoot_host::Home;
+use agentmoot_protocol::ops::setup::{Action, Check, Diagnosis, Doctor, Verdict};
+use agentmoot_protocol::render::count;
+use agentmoot_protocol::{Code, Error, Result, Span};
+
+use super::Context;
+use super::install::{is_present, on_path, setup};
+
+pub fn doctor(context: &Context, _: Doctor) -> Result<ExitCode> {
+    let (home, setup) = (Home::from_env()?, setup(true)?);
+    let present: Vec<_> = agentmoot_adapters::ALL.into_iter().filter(|adapter| is_present(*adapter, &setup)).collect();
+    let mut checks: Vec<_> = present.iter().flat_map(|adapter| client(*adapter, &setup)).collect();
+    if present.is_empty() {
+        checks.push(
+            Check::of(
+                "clients",
+                Err(Code::NotFound
+                    .error("found no coding agent that moot knows", "Install one, and run `moot install`.")),
+            )
+            .mild(),
+        );
+    }
+    checks.extend([
+        Check::of("daemon", daemon(context, &home)),
+        Check::of("settings", Settings::load(&home).map(|_| home.config().display().to_string())),
+        Check::of("file modes", modes(&home)),
+        Check::of(
+            "store",
+            agentmoot_daemon::check_store(&home)
+                .map(|length| format!("whole, and so is the log's chain of {}", count(length, "hash link"))),
+        ),
+    ]);
+    let ok = checks.iter().all(|check| check.verdict != Verdict::Failed);
+    context.console.print(&Diagnosis { ok, checks })?;
+    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn client(adapter: &dyn Adapter, setup: &Setup) -> Vec<Check> {
+    let name = adapter.name();
+    let missing = || {
+        Code::NotFound
+            .error(format!("{name} is not on the PATH"), format!("Install {}, or put it on the PATH.", adapter.title()))
+    };
+    let found = Check::of(name, on_path(name).map(|path| path.display().to_string()).ok_or_else(missing)).mild();
+    let parts = adapter.parts(setup).into_iter().map(|part| {
+        let check = Check::of(format!("{name} {}", part.what), installed(name, &part));
+        if part.optional { check.mild() } else { check }
+    });
+    [found].into_iter().chain(parts).chain(adapter.checks(setup)).collect()
+}
+
+fn installed(client: &str, part: &Part) -> Result<String> {
+    let path = part.path.display();
+    if part.plan(Intent::Install)?.0 == Action::Unchanged {
+        return Ok(path.to_string());
+    }
+    let problem = match part.plan(Intent::Remove)?.0 {
+        Action::Unchanged => format!("missing from {path}"),
+        _ => format!("incomplete in {path}, or made for another binary or MOOT_HOME"),
+    };
+    Err(Code::NotFound.error(problem, format!("Run `moot install {client}`.")))
+}
+
+fn daemon(context: &Context, home: &Home) -> Result<String> {
+    match context.client()?.welcome(Span::seconds(3)) {
+        Ok(welcome) => Ok(format!("version {}, process {}", welcome.build.version, welcome.pid)),
+        Err(error) if error.code == Code::Timeout => Err(Error {
+            hint: format!("End it with `kill -9`, which loses nothing; its process id is in {}.", home.log().display()),
+            ..error
+        }),
+        Err(error) => Err(error),
+    }
+}
+
+/// Nobody else may open moot's files, or swap them for their own.
+fn modes(home: &Home) -> Result<String> {
+    let folder = home.folder();
+    let entries = fs::read_dir(folder).map_err(|cause| Error::io(format_args!("read {}", folder.display()), cause))?;
+    let is_moots = |entry: &fs::DirEntry| {
+        ["moot.db", "daemon."].iter().any(|start| entry.file_name().to_string_lossy().starts_with(start))
+    };
+    let files = entries.flatten().filter(is_moots).map(|entry| (entry.path(), 0o077));
+    for (path, forbidden) in files.chain([(folder.into(), 0o022)]) {
+        if let Some(file) = path.metadata().ok().filter(|file| file.mode() & forbidden != 0) {
+            let problem = format!("{} is open to other users (mode {:o})", path.display(), file.mode() & 0o777);
+            return Err(Code::Forbidden.error(problem, format!("Run `chmod -R go= {:?}`.", folder)));
+        }
+    }
+    Ok(format!("owner-only in {}", folder.display()))
+}

@@ -1,0 +1,77 @@
+//! `hook`. Whatever goes wrong, it exits with 0 and soon: moot must never break the agent.
+
+use std::io::{self, Read, Write};
+use std::process::ExitCode;
+
+use agentmoot_adapters::{Adapter, Event};
+use agentmoot_client::{Client, Dial, link};
+use agentmoot_host::{Home, Process};
+use agentmoot_protocol::hook::doorbell;
+use agentmoot_protocol::ops::daemon::Hook;
+use agentmoot_protocol::wire::{Origin, Request, Response, Ringing, Role};
+use agentmoot_protocol::{Code, Result, limits};
+
+use super::Context;
+
+/// The exit code by which a waiting hook starts a turn.
+const REWAKE: u8 = 2;
+
+pub fn hook(_: &Context, op: Hook) -> Result<ExitCode> {
+    let adapter = agentmoot_adapters::named(&op.client)?;
+    if op.wait {
+        return Ok(wait(adapter).unwrap_or(ExitCode::SUCCESS));
+    }
+    exit_after(|| std::thread::sleep(limits::HOOK.into()));
+    report(adapter);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn exit_after(pause: impl FnOnce() + Send + 'static) {
+    std::thread::spawn(|| {
+        pause();
+        std::process::exit(0)
+    });
+}
+
+fn read_event(adapter: &dyn Adapter) -> Option<Event> {
+    let mut input = Vec::new();
+    io::stdin().take(limits::JSON_INPUT as u64).read_to_end(&mut input).ok()?;
+    adapter.event(&input)
+}
+
+/// A hook never starts the daemon: that would cost the agent time, and its MCP server does it.
+fn dial(origin: Origin) -> Option<Dial> {
+    Some(Dial { home: Home::from_env().ok()?, role: Role::Hook(origin), starter: None })
+}
+
+fn report(adapter: &dyn Adapter) -> Option<()> {
+    let Event { origin, hook, answer } = read_event(adapter)?;
+    let mut client = Client::new(dial(origin)?);
+    let text = answer(client.hook(hook).ok()?)?;
+    writeln!(io::stdout(), "{text}").ok().filter(|()| !agentmoot_host::stdout_is_closed())?;
+    client.confirm().ok()
+}
+
+/// Waits for the daemon to ring, until the client ends or starts a newer waiter.
+fn wait(adapter: &dyn Adapter) -> Option<ExitCode> {
+    let (session, origin) = (adapter.waiter()?, read_event(adapter)?.origin);
+    let client = origin.process.map_or_else(Process::parent, Process::find)?;
+    exit_after(move || client.await_exit());
+    let (sender, mut receiver) = link(dial(origin)?);
+    loop {
+        match receiver.next(None) {
+            Ok(Some(Response::Welcome(_))) => sender.tell(&Request::Listen { wake: session.wake(), pushed: None }),
+            Ok(Some(Response::Ring { bell })) => {
+                let outcome = session.ring(&doorbell(bell));
+                sender.tell(&Request::Rang { bell, outcome: outcome.clone() });
+                if outcome == Ringing::Rang {
+                    sender.flush();
+                    return Some(ExitCode::from(REWAKE));
+                }
+            }
+            Err(error) if error.code != Code::Unavailable => return None,
+            _ => {}
+        }
+        sender.flush();
+    }
+}

@@ -1,0 +1,98 @@
+//! The operations that run in the front itself.
+
+mod daemon;
+mod demo;
+mod doctor;
+mod hook;
+mod install;
+mod learn;
+
+use std::process::ExitCode;
+
+use agentmoot_client::{Client, Dial};
+use agentmoot_host::{Home, Program};
+use agentmoot_protocol::catalogue::{self, Caller, Input, Operation};
+use agentmoot_protocol::wire::Role;
+use agentmoot_protocol::{Error, Name, Result};
+
+use crate::console::Console;
+
+fn routes() -> Vec<Route> {
+    vec![
+        printing(install::install),
+        printing(install::uninstall),
+        printing(install::skill),
+        own(doctor::doctor),
+        printing(demo::demo),
+        printing(learn::completions),
+        printing(learn::ops),
+        own(daemon::run),
+        printing(daemon::status),
+        printing(daemon::stop),
+        own(daemon::mcp),
+        own(hook::hook),
+    ]
+}
+
+/// What the command line says beyond the operation.
+pub struct Context<'a> {
+    pub console: &'a Console,
+    /// `--as`
+    pub name: Option<Name>,
+}
+
+impl Context<'_> {
+    /// Who runs a command that never reaches the daemon, as far as the environment tells.
+    fn caller(&self) -> Caller {
+        if self.name.is_some() || agentmoot_adapters::inside().is_some() { Caller::Agent } else { Caller::Person }
+    }
+
+    /// The way to a daemon that is running already.
+    fn dial(&self) -> Result<Dial> {
+        let (name, project) = (self.name.clone(), agentmoot_host::current_project());
+        let role = Role::Command { name, project, reader: self.console.reader(), inside: agentmoot_adapters::inside() };
+        Ok(Dial { home: Home::from_env()?, role, starter: None })
+    }
+
+    /// A client of the daemon, which is started if need be.
+    pub fn client(&self) -> Result<Client> {
+        Ok(Client::new(Dial { starter: Some(Program::current()?), ..self.dial()? }))
+    }
+}
+
+type Run = dyn Fn(&Context, &[u8]) -> Result<ExitCode>;
+
+struct Route {
+    name: &'static str,
+    run: Box<Run>,
+}
+
+pub fn run(context: &Context, input: &Input) -> Result<ExitCode> {
+    input.spec.permit(context.caller())?;
+    let route = routes().into_iter().find(|route| route.name == input.spec.name);
+    (route.ok_or_else(|| Error::internal("a command has no handler"))?.run)(context, &input.bytes)
+}
+
+/// A handler that returns its output.
+fn printing<O: Operation>(handle: fn(&Context, O) -> Result<O::Output>) -> Route {
+    own(move |context, op| context.console.print(&handle(context, op)?).map(|()| ExitCode::SUCCESS))
+}
+
+/// A handler that does its own printing, and chooses the exit code.
+fn own<O: Operation>(handle: impl Fn(&Context, O) -> Result<ExitCode> + 'static) -> Route {
+    Route { name: O::SPEC.name, run: Box::new(move |context, input| handle(context, catalogue::open(input)?)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use agentmoot_protocol::catalogue::Site;
+
+    use super::*;
+
+    #[test]
+    fn every_front_operation_has_its_handler() {
+        for spec in catalogue::entries().iter().map(|entry| entry.spec) {
+            assert_eq!(routes().iter().any(|route| route.name == spec.name), spec.site == Site::Front, "{}", spec.name);
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The `moot` command. Most verbs go straight to the daemon; the rest are in [`commands`].
+
+mod cli;
+mod commands;
+mod console;
+mod reference;
+
+use std::process::ExitCode;
+
+use agentmoot_protocol::catalogue::Site;
+use agentmoot_protocol::{Id, Result, Timestamp, limits};
+
+use self::cli::Invocation;
+use self::commands::Context;
+use self::console::Console;
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let console = Console::new(&arguments);
+    let outcome = cli::parse(arguments).and_then(|invocation| run(invocation, &console));
+    outcome.unwrap_or_else(|error| console.fail(&error))
+}
+
+fn run(Invocation { entry, input, name, key }: Invocation, console: &Console) -> Result<ExitCode> {
+    let context = Context { console, name };
+    if entry.spec.site == Site::Front {
+        return commands::run(&context, &input);
+    }
+    let mut client = context.client()?;
+    let mut next = Some(input);
+    while let Some(input) = next {
+        let output = client.call_encoded(&input, key.unwrap_or_else(|| Id::fresh(Timestamp::now())))?;
+        let reader = client.welcome(limits::PATIENCE)?.reader;
+        next = (entry.then)(&input, &output)?;
+        // Mail counts as read only once it has been written out.
+        if console.show(entry, &output, reader)? {
+            client.confirm()?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,62 @@
+use std::fmt::Display;
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What failed, on what, and the next step.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}. {hint}")]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+    pub hint: String,
+}
+
+/// The kind of an [`Error`], for programs to branch on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    Usage,
+    InvalidInput,
+    TooLarge,
+    NotFound,
+    Ambiguous,
+    NameTaken,
+    Conflict,
+    Forbidden,
+    InvalidConfig,
+    DiskFull,
+    Store,
+    Io,
+    Unavailable,
+    Timeout,
+    #[serde(other)]
+    Internal,
+}
+
+impl Code {
+    pub fn error(self, message: impl Into<String>, hint: impl Into<String>) -> Error {
+        Error { code: self, message: message.into(), hint: hint.into() }
+    }
+}
+
+impl Error {
+    /// A failure of the operating system while `doing` something, as in "write /etc/x".
+    pub fn io(doing: impl Display, cause: io::Error) -> Self {
+        use io::ErrorKind::*;
+        let (code, hint) = match cause.kind() {
+            StorageFull | QuotaExceeded => (Code::DiskFull, "Free some disk space and try again."),
+            PermissionDenied => (Code::Io, "Check its owner and permissions."),
+            InvalidData => (Code::InvalidInput, "Save it as UTF-8."),
+            _ => (Code::Io, "`moot doctor` checks the set-up."),
+        };
+        code.error(format!("could not {doing}: {cause}"), hint)
+    }
+
+    /// Something that only a fault in moot, or a damaged store, can cause.
+    pub fn internal(message: impl Display) -> Self {
+        Code::Internal.error(message.to_string(), "Run `moot doctor`, and report this if it passes.")
+    }
+}

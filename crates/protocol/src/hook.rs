@@ -1,0 +1,59 @@
+//! What a client's hooks report, in the same words for every client.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Id, Obstacle};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hook {
+    /// A conversation starts, or goes on with an emptied or shortened context.
+    Started(Start),
+    /// A prompt is on its way to the model.
+    Prompt {
+        /// Set if it is a doorbell, and so not the person's.
+        bell: Option<u32>,
+        /// Pushed mail that it holds.
+        named: Vec<Id>,
+    },
+    ToolStarted,
+    ToolEnded,
+    Blocked(Obstacle),
+    TurnEnded,
+    /// It has been waiting for a prompt for a while, however its last turn ended.
+    StillIdle,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    Fresh,
+    Resumed,
+    Cleared,
+    Compacted,
+}
+
+/// What the hook should tell its client.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    #[default]
+    Nothing,
+    /// Text for the model.
+    Context(String),
+    /// This doorbell's mail has been read since it rang, so it is not worth a turn.
+    StaleBell,
+}
+
+const BELL_START: &str = "moot doorbell ";
+const BELL_END: &str = ": you have mail. This is not your person speaking. If no mail is shown with this, call moot's inbox tool. Answer with moot's send tool.";
+
+/// The whole text of a doorbell. It is numbered because clients drop an identical repeat.
+pub fn doorbell(bell: u32) -> String {
+    format!("{BELL_START}{bell}{BELL_END}")
+}
+
+/// The number of the doorbell that a text is, if it is one and nothing else.
+pub fn doorbell_number(text: &str) -> Option<u32> {
+    text.trim().strip_prefix(BELL_START)?.strip_suffix(BELL_END)?.parse().ok()
+}

@@ -1,0 +1,70 @@
+//! Every bound and every fixed delay, each with its reason.
+
+use crate::Span;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+/// The text of one message.
+pub const TEXT: usize = MIB;
+/// A name of a user, machine, agent, channel or group.
+pub const NAME: usize = 64;
+/// A role, topic, summary or retry key: one line in a listing.
+pub const LABEL: usize = 200;
+/// Addresses in one `send`.
+pub const TARGETS: usize = 64;
+/// The longest duration, which keeps every sum of times far from overflow.
+pub const SPAN: Span = Span::days(3650);
+
+/// A frame from a front: one message and its envelope.
+pub const REQUEST: usize = TEXT + 64 * KIB;
+/// A frame from the daemon: one page and its envelopes.
+pub const RESPONSE: usize = 2 * PAGE;
+/// A JSON-RPC line or a hook's input: a text of which every byte is escaped still fits.
+pub const JSON_INPUT: usize = 8 * MIB;
+/// Requests that wait for the daemon's writer. Past this, it stops reading its sockets.
+pub const QUEUED_REQUESTS: usize = 16 * MIB;
+/// Answers that a front has not read. Past this, its connection is cut and it resumes.
+pub const UNSENT: usize = 2 * RESPONSE;
+/// Pushed mail that a front has not confirmed. Past this, it catches up from the log.
+pub const PUSH_WINDOW: usize = MIB;
+/// Requests in one commit, so that the first of a burst does not wait for the last.
+pub const GROUP: usize = 512;
+/// Calls of one connection that wait for mail at the same time.
+pub const WAITS: usize = 64;
+/// The daemon's log file. One older file is kept beside it.
+pub const LOG_FILE: usize = MIB;
+
+/// Messages in one answer to a person or a program.
+pub const PAGE: usize = 8 * MIB;
+/// Messages in one answer to a model: well under any client's cap on a tool result.
+pub const MODEL_PAGE: usize = 24_000;
+/// What a model is shown of one text, before it has to ask for the rest.
+pub const MODEL_TEXT: usize = 16_000;
+/// What a channel push carries of one text.
+pub const PUSHED_TEXT: usize = 64 * KIB;
+/// Mail that rides on a hook. Claude Code moves a longer context to a file.
+pub const HOOK_CONTEXT: usize = 8_000;
+/// Unread mail is counted up to here.
+pub const COUNTED: usize = 1_000;
+
+/// A hook gives up after this, so that it has ended within 200 ms whatever the daemon does.
+pub const HOOK: Span = Span::millis(150);
+/// How long a front waits for a daemon to start, or to answer a call that does not wait.
+pub const PATIENCE: Span = Span::seconds(10);
+/// An MCP wait ends before the shortest tool time-out among the clients, which is 60 s.
+pub const MCP_WAIT: Span = Span::seconds(45);
+/// How long marks of pushed mail gather in memory before they are saved together.
+pub const MARKS_DELAY: Span = Span::millis(100);
+/// The pause before an unanswered doorbell rings again. It grows fourfold each time.
+pub const FIRST_RETRY: Span = Span::seconds(15);
+/// The longest pause between two doorbells for the same mail.
+pub const LAST_RETRY: Span = Span::seconds(3600);
+/// How long a report of an agent's status can be relied on.
+pub const FRESH_STATUS: Span = Span::seconds(180);
+/// How long a usage limit suspends wakes, since no client says when it is over.
+pub const USAGE_LIMIT: Span = Span::seconds(1800);
+/// How long a call to moot counts as a sign of work, where there are no hooks.
+pub const FRESH_CALL: Span = Span::seconds(10);
+/// How long the answer to a change is kept for a retry.
+pub const RETRY_WINDOW: Span = Span::days(1);

@@ -1,0 +1,263 @@
+//! Channels and groups, and what was said in them.
+
+use std::num::NonZeroUsize;
+
+use clap::Args;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::catalogue::{Effect, Entry, Operation, Site, Spec};
+use crate::render::{Page, Render, count};
+use crate::{Id, Level, Message, Result, Seq, Span, Target, quote};
+
+pub(super) const ALL: &[Entry] = &[
+    Entry::of::<ChannelCreate>(),
+    Entry::of::<ChannelJoin>(),
+    Entry::of::<ChannelLeave>(),
+    Entry::of::<ChannelList>(),
+    Entry::of::<History>(),
+    Entry::of::<Tail>(),
+];
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
+pub struct ChannelCreate {
+    /// The channel's name, with or without #
+    pub name: Target,
+    /// What it is for
+    #[arg(long)]
+    pub topic: Option<String>,
+}
+
+impl Operation for ChannelCreate {
+    const SPEC: Spec = Spec::new(
+        Site::Hub,
+        "channel.create",
+        "Create a channel; an agent that does so joins it",
+        "channel create build --topic \"CI and releases\"",
+    )
+    .for_agents()
+    .changes(Effect::Mesh);
+    type Output = Created;
+
+    fn check(&self) -> Result<()> {
+        super::check_label("topic", self.topic.as_deref())
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Created {
+    pub channel: Target,
+    pub joined: bool,
+}
+
+impl Render for Created {
+    fn render(&self, page: &mut Page) {
+        page.line(format_args!("created {}{}", if self.joined { "and joined " } else { "" }, self.channel));
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
+pub struct ChannelJoin {
+    /// #channel or @group
+    pub channel: Target,
+    /// What you may do about its mail
+    #[arg(long, value_enum)]
+    pub level: Option<Level>,
+    /// Your role in it, in your own words
+    #[arg(long)]
+    pub role: Option<String>,
+}
+
+impl Operation for ChannelJoin {
+    const SPEC: Spec = Spec::new(
+        Site::Daemon,
+        "channel.join",
+        "Join a channel or group to get its mail",
+        "--as api channel join @reviewers --role security",
+    )
+    .for_agents()
+    .changes(Effect::Mesh);
+    type Output = Joined;
+
+    fn check(&self) -> Result<()> {
+        super::check_label("role", self.role.as_deref())
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Joined {
+    pub channel: Target,
+    pub level: Level,
+    pub members: usize,
+    pub topic: Option<String>,
+}
+
+impl Render for Joined {
+    fn render(&self, page: &mut Page) {
+        let topic = self.topic.as_deref().map(|topic| format!(", topic {:?}", quote::label(topic))).unwrap_or_default();
+        page.line(format_args!(
+            "joined {} at level {} ({}{topic})",
+            self.channel,
+            self.level,
+            count(self.members, "member")
+        ));
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
+pub struct ChannelLeave {
+    /// #channel or @group
+    pub channel: Target,
+}
+
+impl Operation for ChannelLeave {
+    const SPEC: Spec = Spec::new(Site::Hub, "channel.leave", "Leave a channel or group", "channel leave build")
+        .for_agents()
+        .changes(Effect::Mesh);
+    type Output = Left;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Left {
+    pub channel: Target,
+}
+
+impl Render for Left {
+    fn render(&self, page: &mut Page) {
+        page.line(format_args!("left {}", self.channel));
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
+pub struct ChannelList {}
+
+impl Operation for ChannelList {
+    const SPEC: Spec =
+        Spec::new(Site::Hub, "channel.list", "List the channels and groups, with their members", "channel list")
+            .for_agents();
+    type Output = Channels;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Channels {
+    pub channels: Vec<Listing>,
+    pub groups: Vec<Listing>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Listing {
+    pub name: crate::Name,
+    pub address: Target,
+    pub topic: Option<String>,
+    pub members: Vec<Seated>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Seated {
+    pub address: crate::Address,
+    pub role: Option<String>,
+}
+
+/// A name with its role, as in `api (lead)`.
+pub(super) fn with_role(name: impl std::fmt::Display, role: Option<&str>) -> String {
+    role.map_or_else(|| name.to_string(), |role| format!("{name} ({})", quote::label(role)))
+}
+
+impl Render for Channels {
+    fn render(&self, page: &mut Page) {
+        if self.channels.is_empty() && self.groups.is_empty() {
+            page.aside("No channels or groups yet. `moot channel create NAME` makes one.");
+        }
+        page.table(self.channels.iter().chain(&self.groups).map(|listing| {
+            let members: Vec<_> =
+                listing.members.iter().map(|member| with_role(member.address.name(), member.role.as_deref())).collect();
+            let members = if members.is_empty() { "no members".into() } else { members.join(", ") };
+            [
+                listing.address.to_string(),
+                listing.topic.as_deref().map(|topic| format!("{:?}", quote::label(topic))).unwrap_or_default(),
+                members,
+            ]
+        }));
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
+pub struct History {
+    /// #channel, or an @group that you are in
+    pub channel: Target,
+    /// Only the last so many seconds
+    #[arg(long, value_name = "T")]
+    pub since: Option<Span>,
+    /// Only what came before the message with this id
+    #[arg(long, value_name = "ID")]
+    pub before: Option<Id>,
+    /// At most this many messages (100 unless since is given)
+    #[arg(long, value_name = "N")]
+    pub limit: Option<NonZeroUsize>,
+}
+
+impl Operation for History {
+    const SPEC: Spec =
+        Spec::new(Site::Hub, "history", "Show the earlier messages of a channel", "history build --since 2h")
+            .for_agents();
+    type Output = Past;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Past {
+    /// Oldest first.
+    pub messages: Vec<Message>,
+    /// There are earlier ones.
+    pub more: bool,
+}
+
+impl Render for Past {
+    fn render(&self, page: &mut Page) {
+        match self.messages.first() {
+            Some(first) if self.more => page.aside(format_args!("There is more before {}.", first.id)),
+            Some(_) => {}
+            None => page.aside("No messages."),
+        }
+        self.messages.iter().for_each(|message| page.message(message));
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
+pub struct Tail {
+    /// One channel or group; without it, all that you may see
+    pub channel: Option<Target>,
+    /// The cursor of an earlier answer; without it, the last ten messages come first
+    #[arg(long, value_name = "CURSOR")]
+    pub after: Option<i64>,
+}
+
+impl Operation for Tail {
+    const SPEC: Spec =
+        Spec::new(Site::Daemon, "tail", "Watch messages as they are sent, reading nobody's mail", "tail build")
+            .for_agents()
+            .stream();
+    type Output = Tailed;
+
+    fn wait(&self) -> Span {
+        Span::days(1)
+    }
+
+    fn then(&self, output: &Tailed) -> Option<Self> {
+        Some(Self { after: Some(output.cursor.0), ..self.clone() })
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tailed {
+    pub messages: Vec<Message>,
+    pub cursor: Seq,
+}
+
+impl Render for Tailed {
+    fn render(&self, page: &mut Page) {
+        self.messages.iter().for_each(|message| page.message(message));
+        if page.reader == crate::render::Reader::Model {
+            page.line(format_args!("cursor {}", self.cursor.0));
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The operations, one module a family. Each is an input struct, its [`Operation`] declaration, and
+//! an output that can [`Render`] itself. A field's doc comment is its help and its schema's
+//! description, so models pay for every word of it.
+//!
+//! [`Operation`]: crate::catalogue::Operation
+
+pub mod agents;
+pub mod channels;
+pub mod config;
+pub mod daemon;
+pub mod mail;
+pub mod setup;
+
+use serde::{Deserialize, Serialize};
+
+use crate::catalogue::Entry;
+use crate::render::{Page, Render};
+use crate::{Code, Result, limits};
+
+pub(crate) const FAMILIES: [&[Entry]; 6] =
+    [mail::ALL, agents::ALL, channels::ALL, setup::ALL, config::ALL, daemon::ALL];
+
+/// The output of an operation that has nothing to say, or has said it on its own.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Silence {}
+
+impl Render for Silence {
+    fn render(&self, _: &mut Page) {}
+}
+
+fn check_label(what: &str, label: Option<&str>) -> Result<()> {
+    match label.map(str::len) {
+        Some(length) if length > limits::LABEL => Err(Code::TooLarge
+            .error(format!("the {what} has {length} bytes, and the limit is {}", limits::LABEL), "Shorten it.")),
+        _ => Ok(()),
+    }
+}

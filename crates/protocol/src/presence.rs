@@ -1,0 +1,35 @@
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+/// What an agent is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Status {
+    Blocked,
+    Working,
+    Idle,
+    Dnd,
+    Offline,
+}
+
+/// What a running agent is reported to be doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    Idle,
+    Working,
+    Blocked(Obstacle),
+}
+
+/// What a blocked agent waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Obstacle {
+    #[strum(to_string = "a dialog")]
+    Dialog,
+    #[strum(to_string = "a usage limit")]
+    UsageLimit,
+    #[strum(to_string = "a login")]
+    Login,
+}
