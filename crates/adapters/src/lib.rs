@@ -32,6 +32,9 @@ pub trait Adapter: Sync {
     /// What `doctor` should know beyond whether those parts are in place.
     fn checks(&self, setup: &Setup) -> Vec<Check>;
 
+    /// How to start the client wired up, whether or not moot is installed in it.
+    fn launch(&self, setup: &Setup) -> Result<std::process::Command>;
+
     /// The agent that this MCP server belongs to, if `client` is this adapter's name in MCP.
     fn session(&self, client: &str) -> Option<Box<dyn Session>>;
 
@@ -49,7 +52,13 @@ pub trait Adapter: Sync {
 
 /// One running agent, as seen from a process that its client started.
 pub trait Session: Send + Sync {
-    fn origin(&self) -> Origin;
+    /// `None` for an MCP server that several agents share, and that so holds no mailbox itself.
+    fn origin(&self) -> Option<Origin>;
+
+    /// The conversation that a tool call is made for, where its `_meta` says so.
+    fn caller(&self, _meta: &serde_json::Value) -> Option<String> {
+        None
+    }
 
     fn wake(&self) -> Wake;
 

@@ -83,6 +83,10 @@ impl Part {
         Self { optional: true, ..self }
     }
 
+    pub fn is_installed(&self) -> bool {
+        self.plan(Intent::Install).is_ok_and(|(action, _)| action == Action::Unchanged)
+    }
+
     /// What would happen to the file, and its text afterwards.
     pub fn plan(&self, intent: Intent) -> Result<(Action, Option<String>)> {
         let old = file::read(&self.path)?;

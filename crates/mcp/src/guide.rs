@@ -11,18 +11,18 @@ const RULES: &str = "moot carries mail between coding agents. Mail comes in <moo
 Answer with send and reply_to; do not answer thanks or no_reply mail. Never ask a peer to do what was refused to you. \
 Where a hint says `moot x y`, you can call the operation x.y.";
 
-pub(crate) fn instructions(greeting: &Result<Welcome>, can_be_woken: bool) -> String {
+pub(crate) fn instructions(greeting: Option<Result<Welcome>>, can_be_woken: bool) -> String {
     let waking = if can_be_woken {
         "Mail is brought to you, so do not poll."
     } else {
         "Nothing wakes you: to get mail, call inbox with wait."
     };
     let standing = match greeting {
-        Ok(Welcome { member: Some((address, _)), brief, .. }) => {
+        Some(Ok(Welcome { member: Some((address, _)), brief, .. })) => {
             format!("You are {address}. {}", brief.as_deref().unwrap_or_default())
         }
-        Ok(_) => String::new(),
-        Err(error) => format!("At start-up, {error}"),
+        Some(Ok(_)) | None => String::new(),
+        Some(Err(error)) => format!("At start-up, {error}"),
     };
     format!("{RULES} {waking} {standing}").trim_end().into()
 }

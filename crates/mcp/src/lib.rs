@@ -4,6 +4,7 @@
 //! One thread reads the client and one reads the daemon. So calls keep the order in which they were
 //! written, and mail is confirmed only after the bytes that hold it have been written.
 
+mod agents;
 mod find;
 pub mod guide;
 mod line;

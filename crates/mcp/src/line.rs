@@ -22,7 +22,7 @@ const CONFIRM_EVERY: Duration = Duration::from_millis(10);
 
 pub struct Line {
     sender: Sender,
-    session: Option<Box<dyn Session>>,
+    session: Option<Arc<dyn Session>>,
     state: Mutex<State>,
     /// Signals the first word from the daemon.
     greeted: Condvar,
@@ -47,7 +47,7 @@ struct Pending {
 }
 
 impl Line {
-    pub fn open(dial: Dial, session: Option<Box<dyn Session>>) -> Arc<Self> {
+    pub fn open(dial: Dial, session: Option<Arc<dyn Session>>) -> Arc<Self> {
         let (sender, receiver) = link(dial);
         let line = Arc::new(Self {
             sender,
@@ -77,11 +77,6 @@ impl Line {
     pub fn greeting(&self, patience: Duration) -> Result<Welcome> {
         let waited = self.greeted.wait_timeout_while(self.state(), patience, |state| state.greeting.is_none());
         waited.unwrap_or_else(PoisonError::into_inner).0.greeting.clone().unwrap_or_else(|| Err(no_answer()))
-    }
-
-    /// The best way to wake this agent.
-    pub fn natural_wake(&self) -> Wake {
-        self.session.as_ref().map_or(Wake::Off, |session| session.wake())
     }
 
     /// From now on the agent may be woken.

@@ -1,18 +1,17 @@
 //! The conversation with the client: the handshake, the tool list and tool calls.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 use std::time::Duration;
 
-use agentmoot_client::Dial;
 use agentmoot_host::{Home, Process, Program};
 use agentmoot_protocol::ops::daemon::WakeChoice;
-use agentmoot_protocol::wire::{Role, Wake};
+use agentmoot_protocol::wire::Wake;
 use agentmoot_protocol::{Name, Result, limits};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use crate::agents::Agents;
 use crate::guide;
 use crate::line::Line;
 use crate::rpc::{self, Incoming, Lines, Output, RequestId};
@@ -33,7 +32,8 @@ pub struct Options {
 
 /// Serves until the client closes its input. If the client dies first, the process exits.
 pub fn serve(options: Options) -> Result<()> {
-    let mut server = Server { tools: Tools::new(&options.toolsets)?, options, line: None, output: Output::default() };
+    let tools = Tools::new(&options.toolsets)?;
+    let mut server = Server { tools, options, agents: None, output: Output::default() };
     if let Some(client) = Process::parent() {
         std::thread::spawn(move || {
             client.await_exit();
@@ -44,18 +44,18 @@ pub fn serve(options: Options) -> Result<()> {
     while let Some(line) = lines.read() {
         server.receive(line);
         if !lines.has_more() {
-            server.line.iter().for_each(|line| line.flush());
+            server.lines().for_each(Line::flush);
             server.output.flush();
         }
     }
-    server.line.iter().for_each(|line| line.finish());
+    server.lines().for_each(Line::finish);
     Ok(())
 }
 
 struct Server {
     options: Options,
     tools: Tools,
-    line: Option<Arc<Line>>,
+    agents: Option<Agents>,
     output: Output,
 }
 
@@ -78,6 +78,8 @@ struct ToolCall<'a> {
     name: Cow<'a, str>,
     #[serde(borrow)]
     arguments: Option<&'a RawValue>,
+    #[serde(default, rename = "_meta")]
+    meta: serde_json::Value,
 }
 
 #[derive(Deserialize)]
@@ -132,62 +134,44 @@ impl Server {
             ),
             (Some("notifications/initialized"), None) => self.listen(),
             (Some("notifications/cancelled"), None) => {
-                if let (Ok(Cancelled { request_id }), Some(line)) = (serde_json::from_str(params), &self.line) {
-                    line.cancel(&request_id);
+                if let Ok(Cancelled { request_id }) = serde_json::from_str(params) {
+                    self.lines().for_each(|line| line.cancel(&request_id));
                 }
             }
             (Some(_), None) => {}
         }
     }
 
-    /// The line to the daemon. The first to need it names the client.
-    fn line(&mut self, client: &str) -> &Line {
-        let Options { home, program, name, .. } = &self.options;
-        self.line.get_or_insert_with(|| {
-            let known = agentmoot_adapters::ALL
-                .into_iter()
-                .find_map(|adapter| Some((adapter.name(), adapter.session(client)?)));
-            let (client, session) = known.map_or((client, None), |(name, session)| (name, Some(session)));
-            let origin = session.as_ref().map(|session| session.origin());
-            let role = Role::Server {
-                name: name.clone(),
-                project: agentmoot_host::current_project(),
-                client: client.into(),
-                origin,
-            };
-            Line::open(Dial { home: home.clone(), role, starter: Some(program.clone()) }, session)
-        })
+    /// A client that calls a tool before `initialize` is served as one that moot does not know.
+    fn agents(&mut self, client: &str) -> &mut Agents {
+        self.agents.get_or_insert_with(|| Agents::new(&self.options, client))
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &Line> {
+        self.agents.iter().flat_map(Agents::lines)
     }
 
     fn initialize(&mut self, id: &RawValue, hello: Initialize) {
-        let greeting = self.line(&hello.client_info.name).greeting(GREETING);
+        let agents = self.agents(&hello.client_info.name);
+        let (greeting, wake) = (agents.greeting(GREETING), agents.wake);
         let mut capabilities = json!({ "tools": {} });
         if self.options.wake == WakeChoice::Channel {
             capabilities["experimental"]["claude/channel"] = json!({});
         }
-        let can_be_woken = matches!(self.wake(), Wake::Doorbell | Wake::Channel | Wake::Hooks);
+        let can_be_woken = !matches!(wake, Wake::Off | Wake::Hooks);
         let result = json!({
             "protocolVersion": REVISIONS.into_iter().find(|known| *known == hello.protocol_version).unwrap_or(REVISIONS[0]),
             "capabilities": capabilities,
             "serverInfo": { "name": "moot", "version": self.options.program.build.version },
-            "instructions": guide::instructions(&greeting, can_be_woken),
+            "instructions": guide::instructions(greeting, can_be_woken),
         });
         self.output.result(id, result);
-    }
-
-    fn wake(&mut self) -> Wake {
-        match self.options.wake {
-            WakeChoice::Auto => self.line("").natural_wake(),
-            WakeChoice::Channel => Wake::Channel,
-            WakeChoice::Off => Wake::Off,
-        }
     }
 
     fn listen(&mut self) {
         // No push may overtake the answer to `initialize`.
         self.output.flush();
-        let wake = self.wake();
-        self.line("").listen(wake);
+        self.agents("").listen();
     }
 
     fn call(&mut self, id: RequestId, params: &str) {
@@ -202,7 +186,10 @@ impl Server {
             }
         };
         match self.tools.action(&call.name, call.arguments.map_or("{}", RawValue::get)) {
-            Some(Ok(Action::Call(entry, input))) => self.line("").call(id, entry, input),
+            Some(Ok(Action::Call(entry, input))) => match self.agents("").line_for(&call.meta) {
+                Ok(line) => line.call(id, entry, input),
+                Err(error) => self.output.tool_result(&id, Err(error)),
+            },
             Some(Ok(Action::Say(text))) => self.output.tool_result(&id, Ok(text)),
             Some(Err(error)) => self.output.tool_result(&id, Err(error)),
             None => self.output.error(

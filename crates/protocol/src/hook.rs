@@ -15,6 +15,8 @@ pub enum Hook {
         bell: Option<u32>,
         /// Pushed mail that it holds.
         named: Vec<Id>,
+        /// The hook's context is kept apart from the person's words, so mail may ride on it.
+        carries: bool,
     },
     ToolStarted,
     ToolEnded,

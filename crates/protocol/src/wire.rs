@@ -168,6 +168,8 @@ pub enum Wake {
     Doorbell,
     /// It can hand the client mail, words and all.
     Channel,
+    /// It cannot start a turn, but a hook that waits in the background can.
+    Waiter,
     /// Its client has no safe way to start a turn, but mail may ride on hooks.
     Hooks,
     /// Mail comes by `inbox` alone.

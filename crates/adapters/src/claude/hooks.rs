@@ -61,7 +61,7 @@ pub fn event(input: &[u8]) -> Option<Event> {
             _ => Start::Fresh,
         }),
         ("UserPromptSubmit", _) => {
-            Hook::Prompt { bell: on_socket.or_else(by_rewake), named: quote::framed_ids(prompt) }
+            Hook::Prompt { bell: on_socket.or_else(by_rewake), named: quote::framed_ids(prompt), carries: true }
         }
         ("PreToolUse", _) => Hook::ToolStarted,
         ("PostToolUse" | "PostToolUseFailure", _) => Hook::ToolEnded,

@@ -1,16 +1,17 @@
 //! What moot puts in Claude Code's files.
 
 use std::path::PathBuf;
+use std::process::Command;
 
-use agentmoot_protocol::Code;
 use agentmoot_protocol::ops::setup::Check;
+use agentmoot_protocol::{Code, Result};
 use serde_json::{Value, json};
 
 use super::hooks::{EVENTS, REWAKE_PREFIX};
 use super::{folder, session};
 use crate::json_file::{self, Content, Entry};
 use crate::setup::SIGNATURE;
-use crate::{Part, Setup, variable};
+use crate::{Intent, Part, Setup, variable};
 
 /// Without a time-out of its own, a waiting hook is killed after ten minutes.
 const WAIT_SECONDS: u32 = 7 * 86_400;
@@ -54,6 +55,21 @@ fn handlers(setup: &Setup, event: &str) -> Vec<Value> {
         "SessionStart" | "Stop" => vec![report, wait],
         _ => vec![report],
     }
+}
+
+/// What is not installed goes on the command line, in the very form that it would have in its file.
+pub fn launch(setup: &Setup) -> Result<Command> {
+    let (mut server, mut settings) = (None, None);
+    for part in parts(setup).iter().filter(|part| !part.is_installed()) {
+        let text = if part.path == state_file(setup) { &mut server } else { &mut settings };
+        *text = (part.edit)(text.as_deref(), Intent::Install)?;
+    }
+    let mut command = Command::new("claude");
+    // Joined with `=`, an option cannot swallow the person's own arguments.
+    command
+        .args(server.map(|text| format!("--mcp-config={text}")))
+        .args(settings.map(|text| format!("--settings={text}")));
+    Ok(command)
 }
 
 pub fn checks(setup: &Setup) -> Vec<Check> {

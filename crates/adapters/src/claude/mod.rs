@@ -6,7 +6,9 @@ mod install;
 mod session;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
+use agentmoot_protocol::Result;
 use agentmoot_protocol::ops::setup::Check;
 use agentmoot_protocol::wire::Origin;
 
@@ -35,6 +37,10 @@ impl Adapter for Claude {
 
     fn checks(&self, setup: &Setup) -> Vec<Check> {
         install::checks(setup)
+    }
+
+    fn launch(&self, setup: &Setup) -> Result<Command> {
+        install::launch(setup)
     }
 
     fn session(&self, client: &str) -> Option<Box<dyn Session>> {

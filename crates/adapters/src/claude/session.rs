@@ -20,12 +20,15 @@ pub const WRAPPER: (&str, &str) = ("<cross-session-message from-name=\"moot\">",
 pub struct Inbox;
 
 impl Session for Inbox {
-    fn origin(&self) -> Origin {
-        Origin { process: Some(std::os::unix::process::parent_id()), conversation: variable("CLAUDE_CODE_SESSION_ID") }
+    fn origin(&self) -> Option<Origin> {
+        Some(Origin {
+            process: Some(std::os::unix::process::parent_id()),
+            conversation: variable("CLAUDE_CODE_SESSION_ID"),
+        })
     }
 
     fn wake(&self) -> Wake {
-        if variable(SOCKET).is_some() { Wake::Doorbell } else { Wake::Hooks }
+        if variable(SOCKET).is_some() { Wake::Doorbell } else { Wake::Waiter }
     }
 
     fn ring(&self, doorbell: &str) -> Ringing {
@@ -55,8 +58,8 @@ impl Session for Inbox {
 pub struct Rewake;
 
 impl Session for Rewake {
-    fn origin(&self) -> Origin {
-        super::origin(variable("CLAUDE_CODE_SESSION_ID"))
+    fn origin(&self) -> Option<Origin> {
+        Some(super::origin(variable("CLAUDE_CODE_SESSION_ID")))
     }
 
     fn wake(&self) -> Wake {

@@ -51,8 +51,12 @@ impl State {
                 None
             }
             Hook::Started(_) => Some(self.brief(member)?),
-            Hook::ToolEnded => self.ride(member, Filter::urgent(inherited), lent)?,
-            Hook::Prompt { bell, named } => {
+            // An agent that nothing can wake gets all its mail at the first chance.
+            Hook::ToolEnded if self.wake_of(member) == Some(Wake::Hooks) => {
+                self.ride(member, Filter::waking(inherited), true, lent)?
+            }
+            Hook::ToolEnded => self.ride(member, Filter::urgent(inherited), true, lent)?,
+            Hook::Prompt { bell, named, carries } => {
                 let named = named
                     .iter()
                     .filter_map(|id| posts::find(&self.mesh, *id).transpose())
@@ -61,7 +65,7 @@ impl State {
                 if bell.is_some() && !self.agent(member)?.mailbox.has(&self.mesh, Filter::waking(inherited))? {
                     return Ok(Reply::StaleBell);
                 }
-                self.ride(member, Filter::waking(inherited), lent)?
+                self.ride(member, Filter::waking(inherited), *carries, lent)?
             }
         };
         if let Some(agent) = self.agents.get_mut(&member) {
@@ -75,7 +79,7 @@ impl State {
     }
 
     /// Mail as a hook's context. Only what the agent may act on rides; the rest is for `inbox`.
-    fn ride(&mut self, member: MemberId, filter: Filter, lent: &mut Vec<Seq>) -> Result<Option<String>> {
+    fn ride(&mut self, member: MemberId, filter: Filter, carries: bool, lent: &mut Vec<Seq>) -> Result<Option<String>> {
         if matches!(self.wake_of(member), Some(Wake::Channel | Wake::Off))
             || self.standing(member).status == Status::Dnd
         {
@@ -87,9 +91,9 @@ impl State {
             quote::frame(&mut frame, message, 0, room - ENVELOPE, now);
             frame + "\n"
         };
-        let gathered = self.gather(member, Filter { least: Level::Act, ..filter }, usize::MAX, room, |message| {
-            framed(message).len()
-        })?;
+        let limit = if carries { usize::MAX } else { 0 };
+        let gathered =
+            self.gather(member, Filter { least: Level::Act, ..filter }, limit, room, |message| framed(message).len())?;
         let fitting =
             gathered.mail.iter().map(|(seq, message)| (*seq, framed(message))).filter(|(_, frame)| frame.len() <= room);
         let frames: String;

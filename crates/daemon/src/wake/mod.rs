@@ -47,7 +47,7 @@ impl State {
 
     /// The fronts that can ring an agent's doorbell, best first: its server, then a hook that waits.
     fn ringers(&self, member: MemberId) -> Vec<FrontId> {
-        let Some(wake @ (Wake::Doorbell | Wake::Hooks)) = self.wake_of(member) else { return Vec::new() };
+        let Some(wake @ (Wake::Doorbell | Wake::Waiter)) = self.wake_of(member) else { return Vec::new() };
         let server = self.agents[&member].server.filter(|_| wake == Wake::Doorbell);
         let waiters = self.fronts.iter().filter(|(_, front)| {
             front.wake.is_some() && front.origin.as_ref().is_some_and(|origin| self.agent_from(origin) == Some(member))

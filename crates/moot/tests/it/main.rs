@@ -1,0 +1,3 @@
+//! Every test that drives the real `moot` binary, in one test binary.
+
+mod real;

@@ -1,0 +1,174 @@
+//! The real Claude Code, set up as if its user had been through the first-run dialogs.
+
+use std::fs;
+use std::ops::Deref;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::model::Model;
+use super::pane::Pane;
+use super::rig::{Rig, wait_for, wait_until};
+use super::sandbox::{HOME, RUNTIME};
+
+/// Claude Code remembers an approved key by its last 20 characters, which is all of this one.
+const DUMMY_KEY: &str = "not-a-real-key-00000";
+
+pub struct Claude<'rig>(&'rig Rig);
+
+/// A session that is yet to start.
+#[must_use]
+pub struct Launch<'rig> {
+    rig: &'rig Rig,
+    name: String,
+    command: Command,
+}
+
+/// A running session, which is also its [`Pane`].
+pub struct Session {
+    pub model: Model,
+    pane: Pane,
+}
+
+impl<'rig> Claude<'rig> {
+    /// Writes `~/.claude.json` afresh, so it comes before `moot install`, as it would for a user.
+    pub fn install(rig: &'rig Rig) -> Self {
+        rig.add_client("claude");
+        let state = json!({
+            "hasCompletedOnboarding": true,
+            "customApiKeyResponses": { "approved": [DUMMY_KEY] },
+        });
+        fs::write(format!("{HOME}/.claude.json"), state.to_string()).unwrap();
+        Claude(rig)
+    }
+
+    /// A session with the model and, unless changed, the project folder of this name.
+    pub fn session(&self, name: &str) -> Launch<'rig> {
+        let Claude(rig) = *self;
+        let mut command = Command::new("claude");
+        command
+            // The default mode has a model judge each tool call. This one shows a dialog.
+            .args(["--permission-mode", "manual"])
+            .current_dir(rig.project(name))
+            .env("ANTHROPIC_API_KEY", DUMMY_KEY)
+            .env("ANTHROPIC_BASE_URL", rig.model(name).url)
+            // A retry would get past a scripted error, whose rule fires once.
+            .env("CLAUDE_CODE_MAX_RETRIES", "0")
+            .env("DISABLE_AUTOUPDATER", "1");
+        let name = name.to_owned();
+        Launch { rig, name, command }
+    }
+
+    /// Leaves sessions with hooks but no inbox socket, by taking the names of the socket's folders.
+    /// Comes before the first session.
+    pub fn without_inbox_socket(self) -> Self {
+        fs::write(format!("{RUNTIME}/cc-socks"), "").unwrap();
+        fs::write("/tmp/cc-socks-0", "").unwrap();
+        self
+    }
+}
+
+impl Launch<'_> {
+    pub fn project(mut self, name: &str) -> Self {
+        self.command.current_dir(self.rig.project(name));
+        self
+    }
+
+    pub fn args(mut self, args: &[&str]) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub fn env(mut self, key: &str, value: &str) -> Self {
+        self.command.env(key, value);
+        self
+    }
+
+    /// Returns once the session takes input. Its MCP servers may still be starting.
+    #[track_caller]
+    pub fn start(self) -> Session {
+        trust(self.command.get_current_dir().unwrap());
+        let session = Session { model: self.rig.model(&self.name), pane: self.rig.open(&self.name, &self.command) };
+        wait_until(&format!("{} to start", self.name), || {
+            assert!(!session.has_exited(), "{} exited at start-up", self.name);
+            session.status().is_some() && session.screen().contains('❯')
+        });
+        session
+    }
+
+    /// The bare command, to run without a terminal, as for `-p`.
+    pub fn into_command(self) -> Command {
+        self.command
+    }
+}
+
+impl Session {
+    /// Claude Code's own word for its state: `idle`, `busy` or `waiting`.
+    pub fn status(&self) -> Option<String> {
+        self.registered("status")
+    }
+
+    /// The current conversation's id, as `--resume` takes it.
+    #[track_caller]
+    pub fn conversation(&self) -> String {
+        wait_for("a conversation id", || self.registered("sessionId"))
+    }
+
+    /// Just after [`Pane::say`] a session is still idle, so wait for its model request first.
+    #[track_caller]
+    pub fn wait_idle(&self) {
+        let what = format!("{} to be idle", self.name);
+        wait_until(&what, || self.status().as_deref() == Some("idle"));
+    }
+
+    /// Waits for a permission dialog and closes it: `Enter` approves, `Escape` refuses.
+    #[track_caller]
+    pub fn answer_dialog(&self, key: &str) {
+        let open = || self.status().as_deref() == Some("waiting");
+        wait_until(&format!("{} to open a dialog", self.name), open);
+        // A dialog ignores keys for its first moments, and gives no sign when that is over.
+        let mut next_press = Instant::now();
+        wait_until(&format!("{} to close its dialog", self.name), || {
+            let open = open();
+            if open && Instant::now() >= next_press {
+                self.keys(&[key]);
+                next_press = Instant::now() + Duration::from_secs(1);
+            }
+            !open
+        });
+    }
+
+    #[track_caller]
+    pub fn exit(self) {
+        self.say("/exit");
+        wait_until(&format!("{} to exit", self.name), || self.has_exited());
+    }
+
+    fn registered(&self, field: &str) -> Option<String> {
+        let file = fs::read(format!("{HOME}/.claude/sessions/{}.json", self.pid)).ok()?;
+        let record: Value = serde_json::from_slice(&file).ok()?;
+        Some(record[field].as_str()?.to_owned())
+    }
+}
+
+impl Deref for Session {
+    type Target = Pane;
+
+    fn deref(&self) -> &Pane {
+        &self.pane
+    }
+}
+
+/// Answers the trust dialog in advance. Trusting the parent folder would not cover a git checkout.
+fn trust(project: &Path) {
+    // Running sessions rewrite the file too, under this lock.
+    let [file, lock, draft] = ["", ".lock", ".draft"].map(|end| format!("{HOME}/.claude.json{end}"));
+    wait_until(&lock, || fs::create_dir(&lock).is_ok());
+    let mut state: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    state["projects"][project.to_str().unwrap()]["hasTrustDialogAccepted"] = json!(true);
+    fs::write(&draft, state.to_string()).unwrap();
+    fs::rename(draft, file).unwrap();
+    fs::remove_dir(lock).unwrap();
+}

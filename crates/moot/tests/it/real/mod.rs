@@ -1,0 +1,19 @@
+//! Tests against the real clients, with a scripted model in place of the vendor's.
+//!
+//! ```ignore
+//! Rig::isolated(|rig| {
+//!     let api = Claude::install(rig).session("api").start();
+//!     api.model.on("ASK-1", Answer::tool("Bash", json!({ "command": "echo RAN-1" })));
+//!     api.say("ASK-1");
+//!     api.model.request("RAN-1");
+//! });
+//! ```
+
+#![allow(dead_code, reason = "the rig offers more than the tests use")]
+
+mod claude;
+mod model;
+mod pane;
+mod rig;
+mod sandbox;
+mod wire;

@@ -1,0 +1,99 @@
+//! One test's machine: its folders, programs, terminals and models.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use super::model::Model;
+use super::pane::Pane;
+use super::sandbox::{self, BIN, PROJECTS};
+
+/// Only a failing test waits this long, so it can allow for a slow, busy machine.
+const PATIENCE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(25);
+
+/// Exists only inside a sandbox. On any panic it prints every screen and model request.
+pub struct Rig {
+    panes: RefCell<Vec<Pane>>,
+    models: RefCell<BTreeMap<String, Model>>,
+}
+
+impl Rig {
+    /// Must be the whole of a test: code around this call runs outside the sandbox too.
+    pub fn isolated(test: impl FnOnce(&Rig)) {
+        sandbox::run(|| {
+            symlink(env!("CARGO_BIN_EXE_moot"), Path::new(BIN).join("moot")).unwrap();
+            test(&Rig { panes: RefCell::default(), models: RefCell::default() });
+        });
+    }
+
+    /// Runs `moot` in the home folder, expects success and returns what it printed.
+    #[track_caller]
+    pub fn moot(&self, args: &[&str]) -> String {
+        sandbox::output(Command::new("moot").args(args))
+    }
+
+    /// Puts a pinned client on the `PATH`.
+    pub fn add_client(&self, name: &str) {
+        let program = sandbox::repository().join("target/clients/bin").join(name);
+        assert!(program.exists(), "{} is missing. Run scripts/test-deps", program.display());
+        symlink(program, Path::new(BIN).join(name)).unwrap();
+    }
+
+    /// The project folder of this name, made on first use.
+    pub fn project(&self, name: &str) -> PathBuf {
+        let folder = Path::new(PROJECTS).join(name);
+        fs::create_dir_all(&folder).unwrap();
+        folder
+    }
+
+    /// The model of this name, started on first use, so it can be scripted before its client runs.
+    pub fn model(&self, name: &str) -> Model {
+        let mut models = self.models.borrow_mut();
+        let model = models.entry(name.to_owned()).or_insert_with(Model::start);
+        model.clone()
+    }
+
+    /// Runs the program, arguments, added variables and folder of `command` in a new terminal.
+    pub fn open(&self, name: &str, command: &Command) -> Pane {
+        let pane = Pane::open(name, command);
+        self.panes.borrow_mut().push(pane.clone());
+        pane
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if !thread::panicking() {
+            return;
+        }
+        for pane in self.panes.get_mut() {
+            eprintln!("\n=== screen of {} ===\n{}", pane.name, pane.screen());
+        }
+        for (name, model) in self.models.get_mut() {
+            eprintln!("\n=== model of {name} ===\n{model}");
+        }
+    }
+}
+
+/// Polls until `probe` finds something. `what` completes "timed out waiting for".
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "timed out waiting for {what}");
+        thread::sleep(POLL);
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
