@@ -5,16 +5,12 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use super::model::Model;
 use super::pane::Pane;
 use super::sandbox::{self, BIN, PROJECTS};
-
-/// Only a failing test waits this long, so it can allow for a slow, busy machine.
-const PATIENCE: Duration = Duration::from_secs(60);
-const POLL: Duration = Duration::from_millis(25);
+pub use crate::harness::{wait_for, wait_until};
 
 /// Exists only inside a sandbox. On any panic it prints every screen and model request.
 pub struct Rig {
@@ -78,22 +74,4 @@ impl Drop for Rig {
             eprintln!("\n=== model of {name} ===\n{model}");
         }
     }
-}
-
-/// Polls until `probe` finds something. `what` completes "timed out waiting for".
-#[track_caller]
-pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        if let Some(found) = probe() {
-            return found;
-        }
-        assert!(Instant::now() < deadline, "timed out waiting for {what}");
-        thread::sleep(POLL);
-    }
-}
-
-#[track_caller]
-pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    wait_for(what, || holds().then_some(()));
 }

@@ -1,0 +1,150 @@
+//! One test's machine: a scratch `HOME`, `MOOT_HOME` and projects, and the daemon that they lead to.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use agentmoot_host::{Home, Process};
+use insta::internals::SettingsBindDropGuard;
+use rustix::process::{Pid, Signal};
+use tempfile::TempDir;
+
+use super::agent::Launch;
+use super::{Run, wait_until};
+
+/// While it exists, the snapshots of its thread hide ids, times, pids, paths, user and machine.
+pub struct Machine {
+    root: TempDir,
+    pub home: PathBuf,
+    /// moot creates it, as on a first run.
+    pub moot_home: PathBuf,
+    /// The binary that commands and agents start from now on.
+    pub program: PathBuf,
+    _filters: SettingsBindDropGuard,
+}
+
+impl Machine {
+    pub fn new() -> Self {
+        let root = tempfile::Builder::new().prefix("moot-test-").tempdir().unwrap();
+        let (home, moot_home) = (root.path().join("home"), root.path().join("moot"));
+        fs::create_dir(&home).unwrap();
+        let _filters = filters(root.path()).bind_to_scope();
+        Self { root, home, moot_home, program: env!("CARGO_BIN_EXE_moot").into(), _filters }
+    }
+
+    /// A folder of the machine, made on first use. Projects are such folders.
+    pub fn folder(&self, path: &str) -> PathBuf {
+        let folder = self.root.path().join(path);
+        fs::create_dir_all(&folder).unwrap();
+        folder
+    }
+
+    /// Any program, in the home folder and with nothing of the developer's environment.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.home).env_clear().env("PATH", "/usr/bin:/bin");
+        command.env("HOME", &self.home).env("MOOT_HOME", &self.moot_home);
+        command
+    }
+
+    /// `moot` with the words of `line`, which may be quoted as in a shell. No shell sees them.
+    pub fn moot(&self, line: &str) -> Run<'_> {
+        let mut command = self.command(&self.program);
+        command.args(shlex::split(line).expect("quotes are closed"));
+        Run::new(self, command)
+    }
+
+    /// An agent that is about to start in this project.
+    pub fn agent(&self, project: &str) -> Launch<'_> {
+        Launch::new(self, project)
+    }
+
+    /// Makes a mailbox for each name, with no process behind it.
+    pub fn mailboxes(&self, names: &[&str]) {
+        names.iter().for_each(|name| drop(self.moot("whoami --as").arg(name).text()));
+    }
+
+    /// The texts of the mail that `inbox` hands to the agent of this name.
+    #[track_caller]
+    pub fn inbox(&self, name: &str) -> Vec<String> {
+        let mail = self.moot("inbox --as").arg(name).json();
+        super::column(&mail["messages"], "text").into_iter().map(Into::into).collect()
+    }
+
+    /// Where a message stands with its first recipient: `state`, or `state: reason`.
+    #[track_caller]
+    pub fn state(&self, id: &str) -> String {
+        let first = &self.moot("trace").arg(id).json()["recipients"][0];
+        [&first["state"], &first["reason"]].iter().filter_map(|part| part.as_str()).collect::<Vec<_>>().join(": ")
+    }
+
+    #[track_caller]
+    pub fn await_state(&self, id: &str, state: &str) {
+        wait_until(&format!("{id} to be {state}"), || self.state(id).starts_with(state));
+    }
+
+    /// The agent's status as `peers` has it.
+    #[track_caller]
+    pub fn status(&self, name: &str) -> String {
+        let roll = self.moot("peers --all").json();
+        let peer = roll["peers"].as_array().unwrap().iter().find(|peer| peer["name"] == name);
+        peer.map_or("unlisted", |peer| peer["status"].as_str().unwrap()).into()
+    }
+
+    #[track_caller]
+    pub fn await_status(&self, name: &str, status: &str) {
+        wait_until(&format!("{name} to be {status}"), || self.status(name) == status);
+    }
+
+    /// The process behind the socket, even if it is stopped.
+    pub fn daemon(&self) -> Option<Process> {
+        let stream = agentmoot_host::socket::connect(&Home::at(&self.moot_home).socket()).ok()?;
+        Process::find(rustix::net::sockopt::socket_peercred(stream).ok()?.pid.as_raw_pid() as u32)
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        self.daemon().into_iter().for_each(|daemon| signal(daemon, Signal::KILL));
+        if std::thread::panicking() {
+            eprintln!(
+                "=== daemon.log ===\n{}",
+                fs::read_to_string(Home::at(&self.moot_home).log()).unwrap_or_default()
+            );
+        }
+    }
+}
+
+/// Signals a process if it still lives. After `KILL`, it is gone when this returns.
+pub fn signal(process: Process, signal: Signal) {
+    if process.is_alive() {
+        let _ = rustix::process::kill_process(Pid::from_raw(process.pid as i32).unwrap(), signal);
+    }
+    if signal == Signal::KILL {
+        process.await_exit();
+    }
+}
+
+fn filters(root: &Path) -> insta::Settings {
+    let literal = |text: &dyn ToString| text.to_string().chars().map(|c| format!("\\x{{{:x}}}", c as u32)).collect();
+    let (user, machine): (String, String) =
+        (literal(&agentmoot_host::user_name()), literal(&agentmoot_host::machine_name()));
+    let mut settings = insta::Settings::clone_current();
+    for (pattern, stand_in) in [
+        (literal(&env!("CARGO_BIN_EXE_moot")), "[moot]"),
+        (literal(&root.display()), "[tmp]"),
+        (format!(r"\b{user}/{machine}/"), "[user]/[machine]/"),
+        (format!(r"\b{user}\b"), "[user]"),
+        (r"\b[0-9a-hjkmnp-tv-z]{16}\b".into(), "[id]"),
+        (r"(\d{4}-\d\d-\d\d[T ])?\d\d:\d\d(:\d\d(\.\d+)?)?Z?".into(), "[time]"),
+        (r"\b\d+(\.\d+)?m?s\b".into(), "[span]"),
+        (r#"(pid":|pid |process )\d+"#.into(), "$1[pid]"),
+        (literal(&env!("CARGO_PKG_VERSION")), "[version]"),
+        // Columns are as wide as what was hidden in them.
+        (r"(\S) {2,}".into(), "$1  "),
+    ] {
+        settings.add_filter(&pattern, stand_in);
+    }
+    settings
+}

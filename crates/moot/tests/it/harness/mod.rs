@@ -1,0 +1,36 @@
+//! Drives the real `moot` binary on a scratch machine, with scripted agents in place of real clients.
+//!
+//! ```ignore
+//! let machine = Machine::new();
+//! let mut api = machine.agent("api").start();
+//! machine.moot("send api 'Which port?'").text();
+//! assert!(api.tool("inbox", json!({})).contains("Which port?"));
+//! assert_snapshot!(machine.moot("send nobody hi").refusal(), @"...");
+//! ```
+
+mod agent;
+mod claude;
+mod host;
+mod machine;
+mod run;
+mod wait;
+
+pub use self::agent::Agent;
+pub use self::machine::{Machine, signal};
+pub use self::run::Run;
+pub use self::wait::{wait_for, wait_until};
+
+use serde_json::Value;
+
+/// The string under `key` in each item of a JSON list.
+#[track_caller]
+pub fn column<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
+    let items = list.as_array().unwrap_or_else(|| panic!("not a list: {list}"));
+    items.iter().map(|item| item[key].as_str().unwrap_or_else(|| panic!("no {key} in {item}"))).collect()
+}
+
+/// What stands inside each frame of mail in a text for a model.
+pub fn bodies(text: &str) -> Vec<String> {
+    let frames = text.split("<moot-mail id=").skip(1);
+    frames.filter_map(|frame| Some(frame.split_once('\n')?.1.split_once("\n</moot-mail>")?.0.to_owned())).collect()
+}
