@@ -92,7 +92,8 @@ fn store(tx: &mut Tx, post: Post) -> Result<Seq> {
 /// The earlier post, if `op` is a retry of it. Anything else under its id would be lost in silence.
 fn same_as(state: &State, sender: &Member, call: &Call, op: &Send, earlier: Post) -> Result<Post> {
     // A recipient that has been renamed since does not make it another message.
-    let same_rooms = resolve(state, sender, call, &op.to).map_or(true, |(rooms, _)| rooms == earlier.rooms);
+    let same_rooms = resolve(state, sender, call, &op.to)
+        .map_or_else(|_| stands_for(&op.to, &earlier.message.to), |(rooms, _)| rooms == earlier.rooms);
     if earlier.sender == sender.id && earlier.message.text == op.text && same_rooms {
         return Ok(earlier);
     }
@@ -100,6 +101,16 @@ fn same_as(state: &State, sender: &Member, call: &Call, op: &Send, earlier: Post
         format!("that key was already used for a different message, {}", earlier.message.id),
         "Use a new key for each message.",
     ))
+}
+
+/// Whether addresses as they were typed name the same places as these in full.
+fn stands_for(typed: &Targets, full: &Targets) -> bool {
+    let names = |typed: &Target, full: &Target| match (&typed.place, &full.place) {
+        (Place::Member(ending), Place::Member(address)) => address.ends_with(ending),
+        (typed, full) => typed == full,
+    };
+    typed.0.iter().all(|typed| full.0.iter().any(|full| names(typed, full)))
+        && full.0.iter().all(|full| typed.0.iter().any(|typed| names(typed, full)))
 }
 
 /// The rooms that `to` names, each once, and their addresses in full.
