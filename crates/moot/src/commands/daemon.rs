@@ -12,7 +12,7 @@ use agentmoot_protocol::{Code, Error, Result, Span, limits};
 use super::Context;
 
 /// A daemon answers in a millisecond, so one that takes this long is hung.
-const STATUS_PATIENCE: Span = Span::seconds(2);
+pub const STATUS_PATIENCE: Span = Span::seconds(2);
 
 pub fn run(context: &Context, op: DaemonRun) -> Result<ExitCode> {
     let (home, program) = (Home::from_env()?, Program::current()?);

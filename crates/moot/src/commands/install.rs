@@ -46,7 +46,7 @@ pub fn uninstall(_: &Context, op: Uninstall) -> Result<Changes> {
 
 pub fn skill(context: &Context, op: Skill) -> Result<Guide> {
     let install = || {
-        Install::SPEC.permit(context.caller())?;
+        context.permit(&Install::SPEC)?;
         let changes = apply(&skills(&setup(true)?), Intent::Install, false)?;
         Ok(Changes { dry_run: false, changes, next: Vec::new() })
     };

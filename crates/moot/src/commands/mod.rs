@@ -11,9 +11,9 @@ use std::process::ExitCode;
 
 use agentmoot_client::{Client, Dial};
 use agentmoot_host::{Home, Program};
-use agentmoot_protocol::catalogue::{self, Caller, Input, Operation};
+use agentmoot_protocol::catalogue::{self, Caller, Input, Operation, Spec};
 use agentmoot_protocol::wire::Role;
-use agentmoot_protocol::{Error, Name, Result};
+use agentmoot_protocol::{Error, Kind, Name, Result};
 
 use crate::console::Console;
 
@@ -42,9 +42,18 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// Who runs a command that never reaches the daemon, as far as the environment tells.
-    fn caller(&self) -> Caller {
-        if self.name.is_some() || agentmoot_adapters::inside().is_some() { Caller::Agent } else { Caller::Person }
+    /// Refuses an agent what is for the person alone. Where the environment does not tell of an agent,
+    /// a running daemon may: it knows the clients' processes.
+    fn permit(&self, spec: &Spec) -> Result<()> {
+        if spec.callers.contains(&Caller::Agent) {
+            return Ok(());
+        }
+        let is_agent = self.name.is_some()
+            || agentmoot_adapters::inside().is_some()
+            || Client::new(self.dial()?)
+                .welcome(daemon::STATUS_PATIENCE)
+                .is_ok_and(|welcome| !matches!(welcome.member, Some((_, Kind::Person))));
+        spec.permit(if is_agent { Caller::Agent } else { Caller::Person })
     }
 
     /// The way to a daemon that is running already.
@@ -68,7 +77,7 @@ struct Route {
 }
 
 pub fn run(context: &Context, input: &Input) -> Result<ExitCode> {
-    input.spec.permit(context.caller())?;
+    context.permit(input.spec)?;
     let route = routes().into_iter().find(|route| route.name == input.spec.name);
     (route.ok_or_else(|| Error::internal("a command has no handler"))?.run)(context, &input.bytes)
 }
