@@ -91,7 +91,9 @@ fn modes(home: &Home) -> Result<String> {
     for (path, forbidden) in files.chain([(folder.into(), 0o022)]) {
         if let Some(file) = path.metadata().ok().filter(|file| file.mode() & forbidden != 0) {
             let problem = format!("{} is open to other users (mode {:o})", path.display(), file.mode() & 0o777);
-            return Err(Code::Forbidden.error(problem, format!("Run `chmod -R go= {:?}`.", folder)));
+            let folder = folder.to_string_lossy();
+            let word = shlex::try_quote(&folder).map_err(Error::internal)?;
+            return Err(Code::Forbidden.error(problem, format!("Run `chmod -R go= {word}`.")));
         }
     }
     Ok(format!("owner-only in {}", folder.display()))
