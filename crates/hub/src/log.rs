@@ -106,15 +106,23 @@ fn walk(mesh: &Mesh, sql: &'static str, mut from: Seq, end: Seq) -> impl Iterato
 /// Checks every entry since the checkpoint, and returns how many there are.
 pub fn verify(mesh: &Mesh) -> Result<usize> {
     let start = checkpoint(mesh)?;
-    let mut head = start;
+    let (mut head, mut after) = (start, mesh.id.position(Seq::START));
     loop {
         let sql = "SELECT position, at, digest, hash, body FROM log WHERE position > ?1 AND position <= ?2 ORDER BY position LIMIT 64";
         let rows: Vec<(i64, Timestamp, Hash, Hash, Vec<u8>)> =
-            mesh.db.all(sql, &[&mesh.id.position(head.seq), &mesh.id.position(Seq::END)])?;
+            mesh.db.all(sql, &[&after, &mesh.id.position(Seq::END)])?;
         if rows.is_empty() {
             return Ok((head.seq.0 - start.seq.0) as usize);
         }
         for (position, at, digest, hash, body) in rows {
+            after = position;
+            // What pruning spared has lost its neighbours, so only its body can be checked.
+            if position <= mesh.id.position(start.seq) {
+                if digest != blake3::hash(&body) {
+                    return Err(damaged("an old unread message was changed"));
+                }
+                continue;
+            }
             head = head.then(at, digest);
             if position != mesh.id.position(head.seq) || hash != head.hash || digest != blake3::hash(&body) {
                 return Err(damaged(format_args!("entry {} of the log was changed or removed", head.seq.0)));
