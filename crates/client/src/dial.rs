@@ -45,7 +45,8 @@ impl Dial {
         self.home.create()?;
         let (lock, began) = (file::open_lock(&self.home.start_lock())?, Instant::now());
         loop {
-            let is_first = lock.try_lock().is_ok() || began.elapsed() > limits::PATIENCE.into();
+            let is_late = began.elapsed() > limits::PATIENCE.into();
+            let is_first = lock.try_lock().is_ok() || is_late;
             if let Ok(stream) = socket::connect(&self.home.socket()) {
                 return Ok(stream);
             }
@@ -53,8 +54,13 @@ impl Dial {
                 let said = self
                     .spawn(program)
                     .map_err(|cause| Error::io(format_args!("start {}", program.path.display()), cause))?;
-                return socket::connect(&self.home.socket())
-                    .map_err(|cause| failure_in(&said).unwrap_or_else(|| self.unreachable(cause)));
+                let failure = failure_in(&said);
+                let has_listened = failure.as_ref().map_or(!said.is_empty(), |error| error.code == Code::Conflict);
+                match socket::connect(&self.home.socket()) {
+                    // It has made way for a newer binary already, whose front needs the lock now.
+                    Err(cause) if has_listened && is_absent(&cause) && !is_late => drop(lock.unlock()),
+                    connected => return connected.map_err(|cause| failure.unwrap_or_else(|| self.unreachable(cause))),
+                }
             }
             std::thread::sleep(Duration::from_millis(2));
         }
