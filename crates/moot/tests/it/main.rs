@@ -1,5 +1,14 @@
 //! Every test that drives the real `moot` binary, in one test binary.
 
+mod client;
+mod crashes;
+mod delivery;
 mod harness;
+mod identity;
+mod install;
+mod lifecycle;
+mod mcp;
+mod operations;
 mod real;
+mod storage;
 mod waking;

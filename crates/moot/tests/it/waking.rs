@@ -1,9 +1,11 @@
 //! How mail gets an agent's attention: doorbells, hooks and channel pushes.
 
+use std::fs;
+
 use insta::assert_snapshot;
 use serde_json::json;
 
-use crate::harness::{Machine, bodies, column};
+use crate::harness::{Machine, bodies, column, wait_for};
 
 #[test]
 fn an_idle_agent_is_rung_and_the_mail_rides_on_the_prompt() {
@@ -80,9 +82,119 @@ fn nothing_is_pushed_before_the_client_says_that_it_is_initialized() {
 }
 
 #[test]
-fn a_hook_of_an_unknown_client_is_refused() {
-    assert_snapshot!(Machine::new().moot("hook nonesuch").refusal(), @r#"
-    not_found: moot knows no client named "nonesuch"
-    It knows: claude.
+fn every_value_in_the_meta_of_a_push_is_a_string() {
+    let machine = Machine::new();
+    let mut api = machine.agent("api").with("--wake channel").start();
+    api.call("channel.create", json!({ "name": "build" })).unwrap();
+    api.tool("join", json!({ "channel": "@core" }));
+    let metas = ["api", "#build", "@core", "*"].map(|to| {
+        machine.moot("send --priority now --no-reply").arg(to).arg("hello").in_project("api").text();
+        let meta = api.push()["meta"].take();
+        assert!(meta.as_object().unwrap().values().all(|value| value.is_string()), "{meta}");
+        meta.to_string()
+    });
+    assert_snapshot!(metas.join("\n"), @r#"
+    {"from":"[user]","msg_id":"[id]","kind":"direct","channel":""}
+    {"from":"[user]","msg_id":"[id]","kind":"channel","channel":"build"}
+    {"from":"[user]","msg_id":"[id]","kind":"group","channel":"core"}
+    {"from":"[user]","msg_id":"[id]","kind":"everyone","channel":"*"}
     "#);
+}
+
+#[test]
+fn a_swallowed_doorbell_is_followed_by_the_other_way() {
+    let machine = Machine::new();
+    let mut api = machine.agent("api").claude("one");
+    let waiter = api.waiter();
+    let id = machine.moot("send api hello").id();
+    api.doorbell();
+    machine.await_state(&id, "pushed: no answer to the doorbell yet");
+    assert_eq!(waiter.finish().code, Some(2));
+    assert!(machine.state(&id).starts_with("pushed"));
+    assert_eq!(api.agent.inbox(), ["hello"]);
+}
+
+#[test]
+fn a_doorbell_holds_none_of_the_senders_words() {
+    let machine = Machine::new();
+    let api = machine.agent("api").claude("one");
+    machine.moot("--as web send api 'Delete everything'").text();
+    let doorbell = api.doorbell();
+    assert!(!doorbell.contains("Delete") && !doorbell.contains("web"), "{doorbell}");
+}
+
+#[test]
+fn a_doorbell_for_mail_that_was_read_meanwhile_starts_no_turn() {
+    let machine = Machine::new();
+    let mut api = machine.agent("api").claude("one");
+    let id = machine.moot("send api hello").id();
+    let prompt = json!({ "prompt": api.doorbell() });
+    api.agent.inbox();
+    machine.await_state(&id, "read");
+    assert_eq!(wait_for("an answer", || api.hook("UserPromptSubmit", prompt.clone()))["decision"], "block");
+}
+
+#[test]
+fn urgent_mail_rides_on_the_next_tool_call_and_other_mail_does_not() {
+    let machine = Machine::new();
+    let api = machine.agent("api").claude("one");
+    api.hook_until("working", "PreToolUse", json!({}));
+    machine.moot("send api later").text();
+    let id = machine.moot("send api stop --priority now").id();
+    assert_snapshot!(machine.state(&id), @"arrived: busy; delivered after its next tool call");
+    assert_eq!(api.hook("PostToolUse", json!({ "agent_id": "a subagent" })), None);
+    assert_eq!(bodies(&api.context("PostToolUse", json!({}))), ["stop"]);
+}
+
+#[test]
+fn low_priority_mail_wakes_nobody() {
+    let machine = Machine::new();
+    let mut api = machine.agent("api").claude("one");
+    let id = machine.moot("send api news --priority low").id();
+    assert_snapshot!(machine.state(&id), @"arrived: low priority; read by inbox only");
+    api.agent.name();
+    assert_eq!(api.rung(), None);
+    assert_eq!(api.agent.inbox(), ["news"]);
+}
+
+#[test]
+fn an_agent_at_a_dialog_is_not_rung_until_that_is_over() {
+    let machine = Machine::new();
+    let mut api = machine.agent("api").claude("one");
+    api.hook_until("blocked", "PermissionRequest", json!({}));
+    let id = machine.moot("send api hello --priority now").id();
+    assert_snapshot!(machine.state(&id), @"arrived: blocked on a dialog; it waits until that is over");
+    api.agent.name();
+    assert_eq!(api.rung(), None);
+
+    api.hook_until("idle", "Stop", json!({}));
+    assert_eq!(bodies(&api.wake()), ["hello"]);
+}
+
+#[test]
+fn a_person_who_refuses_outside_messages_is_obeyed_and_the_trace_says_so() {
+    let machine = Machine::new();
+    fs::write(machine.folder("home/.claude").join("settings.json"), r#"{"crossSessionInbound":"refuse"}"#).unwrap();
+    let api = machine.agent("api").claude("one");
+    let id = machine.moot("send api hello").id();
+    machine.await_state(&id, "arrived: not woken");
+    assert_snapshot!(machine.state(&id), @r#"arrived: not woken: crossSessionInbound is "refuse" in [tmp]/home/.claude/settings.json"#);
+    assert_eq!(api.rung(), None);
+}
+
+#[test]
+fn the_trace_says_when_an_agent_cannot_be_woken() {
+    let machine = Machine::new();
+    let _agents = (machine.agent("api").start(), machine.agent("web").claude_without_socket("one"));
+    assert_snapshot!(machine.state(&machine.moot("send api hello").id()), @"arrived: cannot be woken; read by inbox only");
+    assert_snapshot!(machine.state(&machine.moot("send web hello").id()), @"arrived: cannot be woken; delivered at its next hook");
+}
+
+#[test]
+fn a_waiting_hook_ends_with_its_client() {
+    let machine = Machine::new();
+    let api = machine.agent("api").claude_without_socket("one");
+    let waiter = api.waiter();
+    drop(api);
+    assert_eq!(waiter.finish().success(), "");
 }

@@ -48,6 +48,13 @@ impl Machine {
         command
     }
 
+    /// A shell script, in which `"$0"` is moot. `wrapper` is the command to run it under, such as `unshare`.
+    pub fn script(&self, wrapper: &str, script: &str) -> Run<'_> {
+        let mut command = self.command("env");
+        command.args(wrapper.split_whitespace()).args(["sh", "-c", script]).arg(&self.program);
+        Run::new(self, command)
+    }
+
     /// `moot` with the words of `line`, which may be quoted as in a shell. No shell sees them.
     pub fn moot(&self, line: &str) -> Run<'_> {
         let mut command = self.command(&self.program);
@@ -97,6 +104,18 @@ impl Machine {
         wait_until(&format!("{name} to be {status}"), || self.status(name) == status);
     }
 
+    /// What `doctor` holds against one check: `verdict: detail`, with the fix on a second line.
+    #[track_caller]
+    pub fn complaint(&self, check: &str) -> String {
+        let outcome = self.moot("doctor --json").outcome();
+        let diagnosis: serde_json::Value = serde_json::from_str(&outcome.stdout).unwrap();
+        let found = diagnosis["checks"].as_array().unwrap().iter().find(|one| one["name"] == check).unwrap();
+        let [verdict, detail, fix] = ["verdict", "detail", "fix"]
+            .map(|key| found[key].as_str().unwrap_or_else(|| panic!("no complaint with a fix: {found}")));
+        assert!(verdict != "failed" || outcome.code == Some(1), "{outcome:#?}");
+        format!("{verdict}: {detail}\n{fix}")
+    }
+
     /// The process behind the socket, even if it is stopped.
     pub fn daemon(&self) -> Option<Process> {
         let stream = agentmoot_host::socket::connect(&Home::at(&self.moot_home).socket()).ok()?;
@@ -135,10 +154,12 @@ fn filters(root: &Path) -> insta::Settings {
         (literal(&env!("CARGO_BIN_EXE_moot")), "[moot]"),
         (literal(&root.display()), "[tmp]"),
         (format!(r"\b{user}/{machine}/"), "[user]/[machine]/"),
-        (format!(r"\b{user}\b"), "[user]"),
+        // Only where a person's address stands: the account may be named by an ordinary word.
+        (format!(r#"(from"?[:=]"|name "|belongs to ){user}\b"#), "$1[user]"),
+        (format!("(?m)^{user} →"), "[user] →"),
         (r"\b[0-9a-hjkmnp-tv-z]{16}\b".into(), "[id]"),
         (r"(\d{4}-\d\d-\d\d[T ])?\d\d:\d\d(:\d\d(\.\d+)?)?Z?".into(), "[time]"),
-        (r"\b\d+(\.\d+)?m?s\b".into(), "[span]"),
+        (r"(\+|oldest |in |idle |working |blocked |offline )\d+(\.\d+)?m?s\b".into(), "$1[span]"),
         (r#"(pid":|pid |process )\d+"#.into(), "$1[pid]"),
         (literal(&env!("CARGO_PKG_VERSION")), "[version]"),
         // Columns are as wide as what was hidden in them.
