@@ -20,7 +20,7 @@ pub struct Entry {
 pub enum Content {
     /// The whole value is moot's. Keys that the user added to it stay.
     Value(Value),
-    /// These are moot's elements of a list, and `is_ours` knows them from any install.
+    /// These are moot's elements of a list, and `is_ours` knows those of other installs.
     Elements { wanted: Vec<Value>, is_ours: fn(&Value) -> bool },
 }
 
@@ -87,7 +87,7 @@ fn visit(object: &CstObject, within: &[&str], entry: &Entry, intent: Intent) -> 
         ([], Content::Elements { wanted, is_ours }) => {
             let list = object.array_value_or_create(name).ok_or_else(|| format!("{name:?} is not a list"))?;
             let had = list.elements().len();
-            set_elements(&list, if adds { wanted } else { &[] }, *is_ours);
+            set_elements(&list, if adds { wanted } else { &[] }, &|value| wanted.contains(value) || is_ours(value));
             had > 0 && list.elements().is_empty()
         }
         ([], Content::Value(_)) if !adds => true,
@@ -107,7 +107,7 @@ fn visit(object: &CstObject, within: &[&str], entry: &Entry, intent: Intent) -> 
     Ok(())
 }
 
-fn set_elements(list: &CstArray, wanted: &[Value], is_ours: fn(&Value) -> bool) {
+fn set_elements(list: &CstArray, wanted: &[Value], is_ours: &dyn Fn(&Value) -> bool) {
     let mut missing: Vec<_> = wanted.iter().collect();
     for element in list.elements() {
         let value = element.to_serde_value().unwrap_or_default();

@@ -31,7 +31,8 @@ pub fn parts(setup: &Setup) -> Vec<Part> {
     };
 
     let wanted = setup.tools.iter().map(|tool| format!("mcp__moot__{tool}").into()).collect();
-    let is_ours = |rule: &Value| rule.as_str().is_some_and(|rule| rule.starts_with("mcp__moot__"));
+    // A rule for any other tool of moot's is the user's own.
+    let is_ours = |_: &Value| false;
     let rules =
         Entry { within: &["permissions"], name: "allow".into(), content: Content::Elements { wanted, is_ours } };
 
