@@ -13,7 +13,8 @@ const SETTINGS: &str = r#"{
   "model": "opus",
   "permissions": {
     "allow": [
-      "Bash(git status)"
+      "Bash(git status)",
+      "mcp__moot__channel_create"
     ],
     "deny": ["Read(.env)"]
   },
