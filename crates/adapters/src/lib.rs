@@ -4,6 +4,7 @@
 //! The daemon decides when to ring. An adapter knows how, and runs in the client's own process tree.
 
 mod claude;
+mod codex;
 mod json_file;
 mod setup;
 
@@ -15,7 +16,10 @@ use agentmoot_protocol::{Activity, Code, Result};
 pub use self::claude::skill_files;
 pub use self::setup::{Intent, Part, Setup, apply};
 
-pub const ALL: [&dyn Adapter; 1] = [&claude::Claude];
+pub const ALL: [&dyn Adapter; 2] = [&claude::Claude, &codex::Codex];
+
+/// A tool that is in no list and does nothing. A call of it shows a server whose it is.
+pub const IDENTIFY: &str = "_identify";
 
 pub trait Adapter: Sync {
     /// Its name on moot's command line, which is also the name of its binary.
@@ -28,6 +32,11 @@ pub trait Adapter: Sync {
 
     /// Everything that `install` puts in its files.
     fn parts(&self, setup: &Setup) -> Vec<Part>;
+
+    /// What the person has to do in the client after `install`.
+    fn advice(&self, _setup: &Setup) -> Option<String> {
+        None
+    }
 
     /// What `doctor` should know beyond whether those parts are in place.
     fn checks(&self, setup: &Setup) -> Vec<Check>;
@@ -52,8 +61,17 @@ pub trait Adapter: Sync {
 
 /// One running agent, as seen from a process that its client started.
 pub trait Session: Send + Sync {
-    /// `None` for an MCP server that several agents share, and that so holds no mailbox itself.
+    /// `None` for an MCP server that holds no mailbox: several agents share it, or it has yet to
+    /// learn its own, from [`Self::discover`] or [`Self::caller`].
     fn origin(&self) -> Option<Origin>;
+
+    /// Tries to learn the origin, after the handshake and while tool calls are served.
+    fn discover(&self) {}
+
+    /// The experimental MCP capabilities that the server must declare to this client.
+    fn capabilities(&self) -> Option<serde_json::Value> {
+        None
+    }
 
     /// The conversation that a tool call is made for, where its `_meta` says so.
     fn caller(&self, _meta: &serde_json::Value) -> Option<String> {

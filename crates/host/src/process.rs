@@ -1,4 +1,5 @@
 use std::fs;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -30,6 +31,28 @@ impl Process {
 
     pub fn is_alive(self) -> bool {
         Self::find(self.pid) == Some(self)
+    }
+
+    pub fn children(self) -> Vec<Self> {
+        let ids = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let all = ids.filter_map(|entry| inspect(entry.file_name().to_str()?.parse().ok()?));
+        all.filter(|(_, parent)| *parent == self.pid).map(|(child, _)| child).collect()
+    }
+
+    /// A path that runs its binary, even after an upgrade has removed that.
+    pub fn program(self) -> PathBuf {
+        format!("/proc/{}/exe", self.pid).into()
+    }
+
+    /// Its command line, without the program.
+    pub fn arguments(self) -> Vec<String> {
+        let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        String::from_utf8_lossy(&line).split_terminator('\0').skip(1).map(Into::into).collect()
+    }
+
+    pub fn open_files(self) -> Vec<PathBuf> {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.pid)).into_iter().flatten().flatten();
+        descriptors.filter_map(|descriptor| descriptor.path().read_link().ok()).collect()
     }
 
     /// Blocks until the process has ended.

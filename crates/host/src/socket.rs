@@ -17,6 +17,11 @@ pub fn listen(path: &Path) -> io::Result<UnixListener> {
     by_short_path(path, |path| UnixListener::bind(path))
 }
 
+/// The id of the process at the other end.
+pub fn peer(stream: &UnixStream) -> Option<u32> {
+    rustix::net::sockopt::socket_peercred(stream).ok()?.pid.as_raw_nonzero().get().try_into().ok()
+}
+
 fn by_short_path<T>(path: &Path, open: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
     match path.parent().zip(path.file_name()) {
         Some((folder, name)) if path.as_os_str().len() > LONGEST => {

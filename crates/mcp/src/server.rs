@@ -155,6 +155,9 @@ impl Server {
         let agents = self.agents(&hello.client_info.name);
         let (greeting, wake) = (agents.greeting(GREETING), agents.wake);
         let mut capabilities = json!({ "tools": {} });
+        if let Some(experimental) = agents.capabilities() {
+            capabilities["experimental"] = experimental;
+        }
         if self.options.wake == WakeChoice::Channel {
             capabilities["experimental"]["claude/channel"] = json!({});
         }
@@ -185,6 +188,10 @@ impl Server {
                 );
             }
         };
+        if call.name == agentmoot_adapters::IDENTIFY {
+            let noted = self.agents("").line_for(&call.meta).map(|_| String::new());
+            return self.output.tool_result(&id, noted);
+        }
         match self.tools.action(&call.name, call.arguments.map_or("{}", RawValue::get)) {
             Some(Ok(Action::Call(entry, input))) => match self.agents("").line_for(&call.meta) {
                 Ok(line) => line.call(id, entry, input),

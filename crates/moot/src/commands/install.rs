@@ -26,7 +26,8 @@ pub fn install(_: &Context, op: Install) -> Result<Changes> {
     let titles: Vec<_> = adapters.iter().map(|adapter| adapter.title()).collect();
     let next =
         format!("Start or restart {} in two projects, and tell one to ask the other something.", titles.join(" or "));
-    Ok(Changes { dry_run: op.dry_run, changes, next: Vec::from_iter((!op.dry_run).then_some(next)) })
+    let next = [next].into_iter().chain(adapters.iter().filter_map(|adapter| adapter.advice(&setup)));
+    Ok(Changes { dry_run: op.dry_run, changes, next: next.filter(|_| !op.dry_run).collect() })
 }
 
 pub fn uninstall(_: &Context, op: Uninstall) -> Result<Changes> {

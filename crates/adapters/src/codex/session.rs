@@ -1,0 +1,155 @@
+//! One thread of Codex, as its MCP server sees it.
+//!
+//! 1. Nothing tells a starting server which thread it is for, but every tool call does.
+//! 2. So it has the daemon make an [`IDENTIFY`] call in each of the person's threads, and gets one.
+//! 3. A subagent's server gets none. It holds no mailbox, and acts for the root thread.
+
+use std::io;
+use std::sync::OnceLock;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use agentmoot_protocol::wire::{Origin, Ringing, Wake};
+use agentmoot_protocol::{Activity, Id, Obstacle, Timestamp};
+use serde_json::{Value, json};
+
+use super::app_server::AppServer;
+use super::config::SERVER;
+use super::embedded;
+use crate::{IDENTIFY, Session};
+
+/// The pauses between attempts to learn the thread start here, and double.
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+const ATTEMPTS: u32 = 13;
+/// How long a turn may take to end after its last hook.
+const WIND_DOWN: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Thread {
+    id: OnceLock<String>,
+}
+
+impl Session for Thread {
+    fn origin(&self) -> Option<Origin> {
+        self.id.get().cloned().map(super::origin)
+    }
+
+    /// With a cached tool list, Codex would start no server for a thread until its first tool call.
+    fn capabilities(&self) -> Option<Value> {
+        Some(json!({ "codex/tool-catalog-cache": { "cacheable": false } }))
+    }
+
+    fn discover(&self) {
+        for attempt in 0..ATTEMPTS {
+            // The connection stays through the pause, since its calls may end with it.
+            let mut daemon = AppServer::parent();
+            match &mut daemon {
+                Ok(Some(daemon)) => drop(identify_all(daemon)),
+                Ok(None) => drop(embedded::only_thread().map(|id| self.id.set(id))),
+                Err(_) => {}
+            }
+            if self.id.get().is_none() {
+                sleep(FIRST_PAUSE * 2u32.pow(attempt));
+            }
+            if self.id.get().is_some() {
+                return;
+            }
+        }
+    }
+
+    fn caller(&self, meta: &Value) -> Option<String> {
+        let thread = meta["threadId"].as_str()?;
+        let root = meta["sessionId"].as_str().unwrap_or(thread);
+        if root == thread {
+            self.id.get_or_init(|| thread.into());
+        }
+        Some(root.into())
+    }
+
+    fn wake(&self) -> Wake {
+        if embedded::is_headless() { Wake::Hooks } else { Wake::Doorbell }
+    }
+
+    fn ring(&self, doorbell: &str) -> Ringing {
+        let Some(thread) = self.id.get() else { return Ringing::Failed("its thread is not known".into()) };
+        let rung = AppServer::parent().and_then(|daemon| match daemon {
+            Some(mut daemon) => start_turn(&mut daemon, thread, doorbell),
+            None => embedded::queue(thread, doorbell),
+        });
+        rung.map_or_else(|cause| Ringing::Failed(cause.to_string()), |()| Ringing::Rang)
+    }
+
+    /// No hook fires for a usage limit, a lost login or an answered dialog, but the daemon tells.
+    fn watch(&self, report: &dyn Fn(Activity)) {
+        let Some(thread) = self.id.get() else { return };
+        while let Some(daemon) = AppServer::parent().transpose() {
+            let _ = daemon.and_then(|mut daemon| follow(&mut daemon, thread, report));
+            sleep(Duration::from_secs(1));
+        }
+    }
+}
+
+fn identify_all(daemon: &mut AppServer) -> io::Result<()> {
+    let loaded = daemon.call("thread/loaded/list", json!({}))?;
+    for id in loaded["data"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        // The others are subagents, and errands such as finding a title.
+        if daemon.thread(id).is_ok_and(|thread| thread["ephemeral"] == false && thread["parentThreadId"].is_null()) {
+            let call = json!({ "threadId": id, "server": SERVER, "tool": IDENTIFY, "arguments": {} });
+            daemon.ask("mcpServer/tool/call", call)?;
+        }
+    }
+    Ok(())
+}
+
+/// Goes by the queue, since `turn/start` would join a turn that the person has just begun.
+fn start_turn(daemon: &mut AppServer, thread: &str, prompt: &str) -> io::Result<()> {
+    let began = Instant::now();
+    while daemon.thread(thread)?["status"]["type"] == "active" && began.elapsed() < WIND_DOWN {
+        sleep(FIRST_PAUSE);
+    }
+    if has_lost_terminal(daemon, thread) {
+        return Err(io::Error::other("its terminal is closed"));
+    }
+    let (input, id) = (json!([{ "type": "text", "text": prompt }]), Id::fresh(Timestamp::now()));
+    let added =
+        daemon.call("thread/queue/add", json!({ "threadId": thread, "clientUserMessageId": id, "input": input }))?;
+    // Esc pauses the queue. If it runs, or a turn does, this is refused and does no harm.
+    let queued = json!({ "threadId": thread, "queuedSubmissionId": added["queuedSubmission"]["id"] });
+    let _ = daemon.call("thread/queue/start", queued);
+    Ok(())
+}
+
+/// A thread outlives its terminal by a minute, and would run a turn unseen. The one sign is that
+/// the MCP server inside the terminal's process cannot be reached. A live one has no such resource.
+fn has_lost_terminal(daemon: &mut AppServer, thread: &str) -> bool {
+    let read = json!({ "threadId": thread, "server": "codex_tui", "uri": "moot:ping" });
+    daemon.call("mcpServer/resource/read", read).is_err_and(|cause| cause.to_string().contains("Transport"))
+}
+
+fn follow(daemon: &mut AppServer, thread: &str, report: &dyn Fn(Activity)) -> io::Result<()> {
+    let mut status = daemon.thread(thread)?["status"].take();
+    loop {
+        match status["type"].as_str() {
+            Some("idle") => report(Activity::Idle),
+            Some("active") if status["activeFlags"][0].is_null() => report(Activity::Working),
+            Some("active") => report(Activity::Blocked(Obstacle::Dialog)),
+            Some("systemError") => {
+                let turns = daemon.call("thread/turns/list", json!({ "threadId": thread, "limit": 1 }));
+                let obstacle = turns.ok().and_then(|turns| obstacle(&turns["data"][0]["error"]["codexErrorInfo"]));
+                report(obstacle.map_or(Activity::Idle, Activity::Blocked));
+            }
+            _ => {}
+        }
+        status = daemon.next_status(thread)?;
+    }
+}
+
+/// What a turn's error shows to be in the way of the next turn too.
+fn obstacle(error: &Value) -> Option<Obstacle> {
+    let http = error.as_object().and_then(|kinds| kinds.values().next()?["httpStatusCode"].as_u64());
+    match (error.as_str().unwrap_or_default(), http) {
+        ("unauthorized", _) | (_, Some(401)) => Some(Obstacle::Login),
+        (kind, _) if kind == "usageLimitExceeded" || kind.ends_with("SpendLimitExceeded") => Some(Obstacle::UsageLimit),
+        _ => None,
+    }
+}
