@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Agent, Machine, bodies, signal};
 
-const KILLS: usize = 8;
+const KILLS: usize = 20;
 /// Sends in one round, which do not wait for each other.
 const BURST: usize = 40;
 
@@ -68,6 +68,10 @@ fn check(victim: Victim, wake: &str) {
                 for (number, call) in calls.drain(..calls.len() / 2) {
                     sender.result(call).unwrap();
                     accepted.push(number);
+                }
+                // Every other kill falls between mail being written out and being confirmed.
+                if round % 2 == 1 {
+                    receiver.read_through(accepted[accepted.len() - 1]);
                 }
                 signal(process, Signal::KILL);
             }
