@@ -14,7 +14,7 @@ use agentmoot_protocol::wire::{Origin, Ringing, Wake};
 use agentmoot_protocol::{Activity, Code, Result};
 
 pub use self::claude::skill_files;
-pub use self::setup::{Intent, Part, Setup, apply};
+pub use self::setup::{Intent, Part, SIGNATURE, Setup, apply};
 
 pub const ALL: [&dyn Adapter; 2] = [&claude::Claude, &codex::Codex];
 

@@ -11,7 +11,7 @@ use agentmoot_protocol::{Code, Error, Result};
 use serde_json::{Value, json};
 
 /// Stands in every file that is moot's alone, so that it never replaces one of the user's.
-pub(crate) const SIGNATURE: &str = "Written by moot";
+pub const SIGNATURE: &str = "Written by moot";
 
 /// What is installed, and for whom.
 pub struct Setup {
@@ -26,7 +26,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub(crate) fn environment(&self) -> Value {
+    pub fn environment(&self) -> Value {
         self.moot_home.as_ref().map_or(json!({}), |home| json!({ "MOOT_HOME": home }))
     }
 
@@ -68,7 +68,7 @@ impl Part {
     }
 
     /// A file that is moot's alone. Its text must hold the [`SIGNATURE`].
-    pub(crate) fn own_file(path: PathBuf, what: &'static str, text: String) -> Self {
+    pub fn own_file(path: PathBuf, what: &'static str, text: String) -> Self {
         let foreign = Code::Conflict
             .error(format!("{} is not moot's, and was left alone", path.display()), "Move it away, and try again.");
         Self::new(path, what, move |old, intent| match (old.is_none_or(|old| old.contains(SIGNATURE)), intent) {
@@ -81,6 +81,11 @@ impl Part {
 
     pub(crate) fn optional(self) -> Self {
         Self { optional: true, ..self }
+    }
+
+    /// Whether the file holds anything of it, even as another binary installed it.
+    pub fn is_present(&self) -> bool {
+        self.plan(Intent::Remove).is_ok_and(|(action, _)| action != Action::Unchanged)
     }
 
     pub fn is_installed(&self) -> bool {

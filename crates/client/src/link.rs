@@ -211,6 +211,11 @@ impl Receiver {
                 self.hang_up(Mood::Refused);
                 Err(error)
             }
+            Ok(Some(Response::Ping { ping })) => {
+                self.sender.tell(&Request::Pong { ping });
+                self.sender.flush();
+                self.buffered()
+            }
             Ok(Some(Response::Bye)) => {
                 // A daemon that says it before a welcome is making way for this front's binary.
                 let mood = if connection.welcomed { Mood::Watchful } else { Mood::Eager };

@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use agentmoot_hub::{Actor, Group, MemberId};
+use agentmoot_hub::{Actor, Group, Member, MemberId};
 use agentmoot_protocol::catalogue::{self, Spec};
 use agentmoot_protocol::render::Reader;
 use agentmoot_protocol::wire::{self, Project, Response, Ticket};
 use agentmoot_protocol::{Code, Error, Id, Kind, Result, Seq, Timestamp, limits};
 
+use crate::agents::Agent;
 use crate::routes;
 use crate::socket::FrontId;
 use crate::state::State;
@@ -133,11 +134,17 @@ impl State {
         }
     }
 
-    pub fn agent(&self, member: MemberId) -> Result<&crate::agents::Agent> {
-        self.agents
-            .get(&member)
-            .ok_or_else(|| Code::NotFound.error("this agent has been removed", "Start it again for a new mailbox."))
+    pub fn agent(&self, member: MemberId) -> Result<&Agent> {
+        self.agents.get(&member).ok_or_else(removed)
     }
+
+    pub fn member(&self, member: MemberId) -> Result<&Member> {
+        self.roster.member(member).ok_or_else(removed)
+    }
+}
+
+fn removed() -> Error {
+    Code::NotFound.error("this agent has been removed", "Start it again for a new mailbox.")
 }
 
 pub fn response(ticket: Ticket, outcome: Result<Vec<u8>>, lent: Vec<Seq>) -> Response {

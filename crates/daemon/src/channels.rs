@@ -1,10 +1,11 @@
-//! `channel join`. The seat is the hub's; the level is this machine's, and never leaves it.
+//! `channel join`. The seat is the hub's; its terms are this machine's, and never leave it.
 
 use agentmoot_hub::{RoomKind, Tx, rooms};
+use agentmoot_protocol::Result;
 use agentmoot_protocol::ops::channels::{ChannelJoin, Joined};
-use agentmoot_protocol::{Level, Result};
 
 use crate::calls::Call;
+use crate::mail::Terms;
 use crate::state::State;
 
 pub fn join(state: &State, tx: &mut Tx, call: &Call, op: ChannelJoin) -> Result<Joined> {
@@ -14,9 +15,12 @@ pub fn join(state: &State, tx: &mut Tx, call: &Call, op: ChannelJoin) -> Result<
         _ => rooms::named(tx, &op.channel)?,
     };
     let seat = rooms::join(tx, member, room.id, op.role)?;
-    let level = op.level.or(state.agent(member)?.mailbox.level(room.id)).unwrap_or(Level::Act);
-    let sql = "INSERT INTO levels (seat, level) VALUES (?1, ?2) ON CONFLICT (seat) DO UPDATE SET level = ?2";
-    tx.db.run(sql, &[&seat, &level])?;
+    let held = state.agent(member)?.mailbox.terms(room.id).unwrap_or_default();
+    let Terms { level, mentions } =
+        Terms { level: op.level.unwrap_or(held.level), mentions: op.mentions.unwrap_or(held.mentions) };
+    let sql = "INSERT INTO terms (seat, level, mentions) VALUES (?1, ?2, ?3)
+               ON CONFLICT (seat) DO UPDATE SET level = ?2, mentions = ?3";
+    tx.db.run(sql, &[&seat, &level, &mentions])?;
     let others = state.roster.seats(room.id).iter().filter(|seat| seat.member != member).count();
-    Ok(Joined { channel: room.target(), level, members: others + 1, topic: room.topic })
+    Ok(Joined { channel: room.target(), level, mentions, members: others + 1, topic: room.topic })
 }

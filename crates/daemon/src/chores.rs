@@ -16,6 +16,8 @@ pub enum Chore {
     Prune,
     /// Decide again whether this agent's doorbell should ring.
     Attend(MemberId),
+    /// Tell those who wait for this agent that it is idle or gone.
+    FollowUp(MemberId),
 }
 
 #[derive(Default)]
@@ -42,6 +44,7 @@ pub fn prepare(state: &mut State, group: &mut Group) -> Vec<Effect> {
         Chore::SaveMarks => mail::save_marks(state, group),
         Chore::Expire => mail::expire(state, group),
         Chore::Prune => retention::prune(state, group),
+        Chore::FollowUp(member) => mail::follow_up(state, group, member),
         Chore::Attend(member) => then(move |state| state.touched.extend([member])),
     });
     effects.collect()

@@ -9,6 +9,7 @@ mod calls;
 mod channels;
 mod chores;
 mod mail;
+mod overview;
 mod reader;
 mod retention;
 mod routes;

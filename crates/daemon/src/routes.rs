@@ -9,17 +9,24 @@ use agentmoot_protocol::{Code, Result, wire};
 
 use crate::calls::{Call, Progress, Step};
 use crate::state::State;
-use crate::{agents, channels, mail, settings};
+use crate::{agents, channels, mail, overview, settings};
 
 fn own() -> Vec<Route> {
     vec![
-        Route::new::<agentmoot_protocol::ops::mail::Send>(mail::send),
+        Route::new(mail::send),
         waiting(mail::inbox),
         waiting(mail::tail),
         live(mail::get),
         live(mail::trace),
+        change(mail::retract),
+        change(mail::watch),
         live(agents::peers),
         live(agents::whoami),
+        change(agents::set_profile),
+        change(agents::set_presence),
+        Route::new(agents::ping),
+        live(overview::info),
+        live(overview::stats),
         change(agents::rename),
         change(agents::remove),
         change(channels::join),
@@ -74,14 +81,15 @@ fn live<O: Operation>(handle: Live<O, O::Output>) -> Route {
     })
 }
 
-/// Changes the store, once for each key. What is stored of the caller is then read again.
+/// Changes the store, once for each key. What it stored of any agent is then read again.
 fn change<O: Operation>(handle: fn(&State, &mut Tx, &Call, O) -> Result<O::Output>) -> Route {
     let start = move |state: &State, group: &mut Group, call: &Call, input: Vec<u8>| -> Result<Step> {
         let mut output =
             once(group, call, &input, |tx| Ok(wire::encode(&handle(state, tx, call, catalogue::open(&input)?)?)))?;
         state.outdated.set(true);
+        let rewritten = state.rewritten.take();
         Ok(Box::new(move |state, call| {
-            state.reload(call.caller.member);
+            rewritten.into_iter().chain([call.caller.member]).for_each(|member| state.reload(member));
             Ok(Progress::Done(std::mem::take(&mut output)))
         }))
     };

@@ -10,9 +10,17 @@ CREATE TABLE conversations (
     member INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
-CREATE TABLE levels (
+CREATE TABLE counters (
+    member INTEGER PRIMARY KEY,
+    sent INTEGER NOT NULL,
+    received INTEGER NOT NULL
+) STRICT;
+
+-- What a seat's mail may lead to, and whether only a mention wakes.
+CREATE TABLE terms (
     seat INTEGER PRIMARY KEY,
-    level INTEGER NOT NULL
+    level INTEGER NOT NULL,
+    mentions INTEGER NOT NULL
 ) STRICT;
 
 -- The posts of one seat and priority after entry `after`, through entry `seq`, took `step` at `at`.
@@ -32,3 +40,13 @@ CREATE TABLE deadlines (
     seq INTEGER NOT NULL,
     PRIMARY KEY (at, seq)
 ) STRICT, WITHOUT ROWID;
+
+-- `asker` is told when `member` goes idle or offline: for the question at entry `seq`, or at 0 just so.
+CREATE TABLE awaited (
+    member INTEGER NOT NULL,
+    seq INTEGER NOT NULL,
+    asker INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    PRIMARY KEY (member, seq, asker)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX awaited_since ON awaited (member, at);

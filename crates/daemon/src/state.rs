@@ -23,6 +23,7 @@ pub struct State {
     pub build: Build,
     /// The time of the step under way. Decisions take it from here, never from the clock.
     pub now: Timestamp,
+    pub started: Timestamp,
     pub mesh: Mesh,
     pub head: Seq,
     pub roster: Roster,
@@ -37,6 +38,8 @@ pub struct State {
     pub reader: Reader,
     /// Set by a job whose effect the next job must see.
     pub outdated: Cell<bool>,
+    /// Set by a change to the record of an agent other than its caller.
+    pub rewritten: Cell<Option<MemberId>>,
     pub stopping: bool,
     /// Something happened in this round that a parked call may be waiting for.
     pub stirred: bool,
@@ -54,6 +57,14 @@ pub struct Front {
     /// For a hook: whose client runs it.
     pub origin: Option<Origin>,
     pub wake: Option<Wake>,
+    /// The latest ping that it has answered.
+    pub pong: u64,
+}
+
+impl Front {
+    pub fn new(outlet: Arc<Outlet>, caller: Result<Rc<Caller>>, origin: Option<Origin>) -> Self {
+        Self { outlet, caller, origin, wake: None, pong: 0 }
+    }
 }
 
 impl State {
@@ -88,9 +99,11 @@ impl State {
         Ok(Self {
             reader: Reader::spawn(home.store())?,
             head: store.head(),
+            started: now,
             fronts: BTreeMap::new(),
             parked: Vec::new(),
             outdated: Cell::new(false),
+            rewritten: Cell::new(None),
             stopping: false,
             stirred: false,
             touched: BTreeSet::new(),
@@ -116,6 +129,7 @@ impl State {
             self.stirred = true;
             match event {
                 Event::Posted(post) => self.arrive(seq, post),
+                Event::Retracted { post } => self.drop_unread(post),
                 Event::Opened { .. } => drop(changed.get_or_insert_default()),
                 Event::Added { .. } => drop(changed.get_or_insert_default().insert(MemberId(seq))),
                 Event::Renamed { member, .. }

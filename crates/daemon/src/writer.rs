@@ -94,6 +94,7 @@ fn prepare(state: &State, group: &mut Group, job: Job) -> Effect {
         Request::Listen { wake, pushed } => then(move |state| state.listen(front, wake, pushed)),
         Request::Pushed { through } => then(move |state| state.pushed(front, through)),
         Request::Rang { bell, outcome } => then(move |state| state.rang(front, bell, outcome)),
+        Request::Pong { ping } => then(move |state| state.pong(front, ping)),
         Request::Stop { ticket } => then(move |state| state.stop(front, ticket)),
     }
 }

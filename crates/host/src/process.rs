@@ -55,6 +55,11 @@ impl Process {
         descriptors.filter_map(|descriptor| descriptor.path().read_link().ok()).collect()
     }
 
+    /// Its working folder.
+    pub fn folder(self) -> Option<PathBuf> {
+        fs::read_link(format!("/proc/{}/cwd", self.pid)).ok()
+    }
+
     /// Blocks until the process has ended.
     pub fn await_exit(self) {
         let handle = Pid::from_raw(self.pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());

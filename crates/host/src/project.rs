@@ -10,15 +10,28 @@ pub fn current_project() -> Project {
 
 /// The main checkout of the repository that holds `folder`, or else `folder` itself.
 pub fn project_of(folder: &Path) -> Project {
-    let checkout = folder.ancestors().find(|folder| folder.join(".git").exists());
-    let root = checkout.map(|checkout| main_checkout(checkout).unwrap_or_else(|| checkout.into()));
+    let root = checkout(folder).map(|checkout| main_checkout(checkout).unwrap_or_else(|| checkout.into()));
     Project(root.as_deref().unwrap_or(folder).to_string_lossy().into())
 }
 
+/// The branch that is checked out where `folder` is.
+pub fn branch_of(folder: &Path) -> Option<String> {
+    let head = fs::read_to_string(git_folder(checkout(folder)?).join("HEAD")).ok()?;
+    Some(head.strip_prefix("ref: refs/heads/")?.trim().into())
+}
+
+fn checkout(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|folder| folder.join(".git").exists())
+}
+
 /// A worktree's `.git` is a file that names its folder inside the repository.
+fn git_folder(checkout: &Path) -> PathBuf {
+    let link = fs::read_to_string(checkout.join(".git")).unwrap_or_default();
+    checkout.join(link.strip_prefix("gitdir:").map_or(".git", str::trim))
+}
+
 fn main_checkout(worktree: &Path) -> Option<PathBuf> {
-    let link = fs::read_to_string(worktree.join(".git")).ok()?;
-    let own = worktree.join(link.strip_prefix("gitdir:")?.trim());
+    let own = git_folder(worktree);
     let shared = own.join(fs::read_to_string(own.join("commondir")).ok()?.trim()).canonicalize().ok()?;
     let is_hidden = shared.file_name()?.as_encoded_bytes().starts_with(b".");
     Some(if is_hidden { shared.parent()?.into() } else { shared })

@@ -9,6 +9,10 @@ use crate::RoomKind;
 #[serde(rename_all = "snake_case")]
 pub enum Event {
     Posted(Post),
+    /// The text of the post at this entry was erased.
+    Retracted {
+        post: Seq,
+    },
     /// This also makes the member's own room, and its seat there.
     Added {
         address: Address,

@@ -22,7 +22,7 @@ pub fn history(mesh: &Mesh, actor: &Actor, op: History) -> Result<Past> {
         let Some(oldest) = seqs.last() else { break };
         before = *oldest;
         for seq in seqs {
-            let Some(post) = posts::at(mesh, seq)? else { continue };
+            let Some(post) = posts::at(mesh, seq)?.filter(|post| post.message.retracted_at.is_none()) else { continue };
             if op.since.is_some_and(|since| post.message.at < actor.now - since) {
                 break 'pages;
             }

@@ -3,6 +3,8 @@
 //! An entry's hash covers the one before it, its number, its time and the digest of its body. So a
 //! body can be dropped, or withheld, and the chain can still be checked.
 
+use std::collections::BTreeSet;
+
 use agentmoot_protocol::{Result, Seq, Timestamp, wire};
 use blake3::Hash;
 
@@ -103,29 +105,35 @@ fn walk(mesh: &Mesh, sql: &'static str, mut from: Seq, end: Seq) -> impl Iterato
     })
 }
 
-/// Checks every entry since the checkpoint, and returns how many there are.
+/// Checks every entry, and returns the length of the chain since the checkpoint.
 pub fn verify(mesh: &Mesh) -> Result<usize> {
-    let start = checkpoint(mesh)?;
-    let (mut head, mut after) = (start, mesh.id.position(Seq::START));
+    let changed = |seq: Seq| damaged(format_args!("entry {} of the log was changed or removed", seq.0));
+    let (start, base) = (checkpoint(mesh)?, mesh.id.position(Seq::START));
+    // `erased` holds the posts without their text, until the entry that retracts each is found.
+    let (mut head, mut after, mut erased) = (start, Seq::START, BTreeSet::new());
     loop {
-        let sql = "SELECT position, at, digest, hash, body FROM log WHERE position > ?1 AND position <= ?2 ORDER BY position LIMIT 64";
-        let rows: Vec<(i64, Timestamp, Hash, Hash, Vec<u8>)> =
-            mesh.db.all(sql, &[&after, &mesh.id.position(Seq::END)])?;
+        let sql = "SELECT position - ?1, at, digest, hash, body FROM log WHERE position > ?2 AND position <= ?3
+                   ORDER BY position LIMIT 64";
+        let rows: Vec<(Seq, Timestamp, Hash, Hash, Vec<u8>)> =
+            mesh.db.all(sql, &[&base, &mesh.id.position(after), &mesh.id.position(Seq::END)])?;
         if rows.is_empty() {
-            return Ok((head.seq.0 - start.seq.0) as usize);
+            return erased.first().map_or(Ok((head.seq.0 - start.seq.0) as usize), |seq| Err(changed(*seq)));
         }
-        for (position, at, digest, hash, body) in rows {
-            after = position;
+        for (seq, at, digest, hash, body) in rows {
+            after = seq;
             // What pruning spared has lost its neighbours, so only its body can be checked.
-            if position <= mesh.id.position(start.seq) {
-                if digest != blake3::hash(&body) {
-                    return Err(damaged("an old unread message was changed"));
+            if seq > start.seq {
+                head = head.then(at, digest);
+                if head != (Head { seq, hash }) {
+                    return Err(changed(head.seq));
                 }
-                continue;
             }
-            head = head.then(at, digest);
-            if position != mesh.id.position(head.seq) || hash != head.hash || digest != blake3::hash(&body) {
-                return Err(damaged(format_args!("entry {} of the log was changed or removed", head.seq.0)));
+            let is_whole = digest == blake3::hash(&body);
+            match (is_whole, (!is_whole || !erased.is_empty()).then(|| wire::decode(&body))) {
+                (false, Some(Ok(Event::Posted(post)))) if post.message.text.is_empty() => erased.extend([seq]),
+                (false, _) => return Err(changed(seq)),
+                (true, Some(Ok(Event::Retracted { post }))) => erased.retain(|seq| *seq != post),
+                (true, _) => {}
             }
         }
     }

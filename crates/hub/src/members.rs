@@ -56,16 +56,19 @@ pub fn rename(tx: &mut Tx, member: &Member, name: Name) -> Result<Address> {
     Ok(address)
 }
 
-/// Puts an agent in another project, so that `*` reaches it there.
-pub fn relocate(tx: &mut Tx, member: &Member, project: &Project) -> Result<()> {
-    if let Some(old) = &member.project
+/// Puts an agent in a project. `listens` is whether `*` reaches it there.
+pub fn place(tx: &mut Tx, member: &Member, project: &Project, listens: bool) -> Result<()> {
+    let moves = member.project.as_ref() != Some(project);
+    if let Some(old) = member.project.as_ref().filter(|_| moves || !listens)
         && let Some(room) = rooms::find(tx, RoomKind::Project, &old.0)?
     {
         rooms::leave(tx, member.id, room.id)?;
     }
-    tx.append(Event::Moved { member: member.id, project: project.clone() })?;
-    tx.db.run("UPDATE members SET project = ?3 WHERE mesh = ?1 AND id = ?2", &[&tx.id, &member.id, project])?;
-    enter_project(tx, member.id, project)
+    if moves {
+        tx.append(Event::Moved { member: member.id, project: project.clone() })?;
+        tx.db.run("UPDATE members SET project = ?3 WHERE mesh = ?1 AND id = ?2", &[&tx.id, &member.id, project])?;
+    }
+    if listens { enter_project(tx, member.id, project) } else { Ok(()) }
 }
 
 /// Frees a member's name. Its id stays, so that old messages can still be traced.

@@ -24,6 +24,16 @@ pub fn post(tx: &mut Tx, post: Post) -> Result<Seq> {
     Ok(seq)
 }
 
+/// Erases the text of a post. The log keeps its digest, so the chain stays whole.
+pub fn retract(tx: &mut Tx, seq: Seq, mut post: Post) -> Result<()> {
+    (post.message.text, post.message.retracted_at) = (String::new(), Some(tx.now));
+    tx.db.run(
+        "UPDATE log SET body = ?2 WHERE position = ?1",
+        &[&tx.id.position(seq), &wire::encode(&Event::Posted(post))],
+    )?;
+    tx.append(Event::Retracted { post: seq }).map(drop)
+}
+
 /// The post at entry `seq`, unless it has been pruned.
 pub fn at(mesh: &Mesh, seq: Seq) -> Result<Option<Post>> {
     mesh.db
@@ -83,6 +93,13 @@ impl Stretch {
     pub fn newest(self, mesh: &Mesh, limit: usize) -> Result<Vec<Seq>> {
         let sql = "SELECT seq FROM posts WHERE mesh = ?1 AND room = ?2 AND priority = ?3 AND seq > ?4 AND seq <= ?5 AND sender <> ?6 ORDER BY seq DESC LIMIT ?7";
         self.query(mesh, sql, limit)
+    }
+
+    /// The newest posts of one sender.
+    pub fn newest_by(self, mesh: &Mesh, sender: MemberId, limit: usize) -> Result<Vec<Seq>> {
+        let sql = "SELECT seq FROM posts WHERE mesh = ?1 AND room = ?2 AND priority = ?3 AND seq > ?4 AND seq <= ?5
+                   AND sender = ?6 ORDER BY seq DESC LIMIT ?7";
+        Self { except: Some(sender), ..self }.query(mesh, sql, limit)
     }
 
     fn query(self, mesh: &Mesh, sql: &'static str, limit: usize) -> Result<Vec<Seq>> {

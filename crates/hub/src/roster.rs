@@ -74,10 +74,14 @@ impl Roster {
         }
     }
 
-    /// The room of a channel, a group or, for `*`, of `project`.
-    pub fn resolve_room(&self, kind: RoomKind, name: &str) -> Result<&Room> {
+    /// The room of a channel, a group or a project.
+    pub fn room(&self, kind: RoomKind, name: &str) -> Option<&Room> {
         let found = self.rooms.binary_search_by(|room| (room.kind as u8, room.name.as_str()).cmp(&(kind as u8, name)));
-        found.map(|index| &self.rooms[index]).map_err(|_| rooms::missing(kind, name, &self.rooms))
+        found.ok().map(|index| &self.rooms[index])
+    }
+
+    fn resolve_room(&self, kind: RoomKind, name: &str) -> Result<&Room> {
+        self.room(kind, name).ok_or_else(|| rooms::missing(kind, name, &self.rooms))
     }
 
     /// The room that a place stands for, and that place in full, as seen from `project`.
@@ -94,7 +98,7 @@ impl Roster {
             }
             Place::Channel(name) => self.resolve_room(RoomKind::Channel, name.as_str())?,
             Place::Group(name) => self.resolve_room(RoomKind::Group, name.as_str())?,
-            Place::Everyone => self.resolve_room(RoomKind::Project, &project.0).map_err(|_| {
+            Place::Everyone => self.room(RoomKind::Project, &project.0).ok_or_else(|| {
                 Code::NotFound
                     .error(format!("no agent is in the project {}", project.0), "`peers` shows each agent's project.")
             })?,

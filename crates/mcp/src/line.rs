@@ -207,7 +207,7 @@ impl Line {
                 self.sender.tell(&Request::Rang { bell, outcome });
             }
             Response::Welcome(welcome) => self.greet(Ok(welcome)),
-            Response::Push { .. } | Response::Refused(_) | Response::Bye => {}
+            Response::Push { .. } | Response::Ping { .. } | Response::Refused(_) | Response::Bye => {}
         }
     }
 

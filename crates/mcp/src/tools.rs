@@ -15,7 +15,7 @@ const EVERYDAY: [(&str, &str, &[&str]); 5] = [
     ("send", "send", &["to", "text", "priority", "reply_to", "wait", "no_reply"]),
     ("inbox", "inbox", &["wait"]),
     ("peers", "peers", &["query"]),
-    ("join", "channel.join", &["channel", "level", "role"]),
+    ("join", "channel.join", &["channel", "level", "role", "mentions"]),
     ("leave", "channel.leave", &["channel"]),
 ];
 

@@ -5,7 +5,9 @@ use std::ffi::OsString;
 use std::io::{self, Read};
 
 use agentmoot_protocol::catalogue::{self, Effect, Entry, Input, Operation, Site};
+use agentmoot_protocol::ops::agents::Peers;
 use agentmoot_protocol::ops::mail::{Send, check_size};
+use agentmoot_protocol::ops::setup::Setup;
 use agentmoot_protocol::{Code, Error, Id, Name, Result, limits};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, Command, value_parser};
@@ -28,9 +30,7 @@ pub fn command() -> Command {
     let mut root = Command::new("moot")
         .version(env!("CARGO_PKG_VERSION"))
         .about("Lets coding agents message and wake each other")
-        .after_help("Start with `moot install`, or see it work with `moot demo`.")
-        .arg_required_else_help(true)
-        .subcommand_required(true)
+        .after_help("Bare `moot` walks through set-up, and after that lists the agents. `moot demo` shows it work.")
         .disable_help_subcommand(true)
         .arg(global("json", "Print one JSON object").action(ArgAction::SetTrue))
         .arg(
@@ -81,14 +81,15 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Invocation> {
         matches = inner;
     }
     agentmoot_protocol::check_mesh(matches.get_one("mesh"))?;
+    let name = matches.get_one("as").cloned();
+    if words.is_empty() {
+        let is_fresh = name.is_none() && agentmoot_adapters::inside().is_none() && !crate::commands::is_set_up();
+        let entry = catalogue::entry(if is_fresh { Setup::SPEC.name } else { Peers::SPEC.name })?;
+        return Ok(Invocation { entry, input: (entry.from_json)("{}")?, name, key: None });
+    }
     let entry = catalogue::entry(&words.join("."))?;
     let key = matches.try_get_one::<String>(KEY).ok().flatten().map(|key| Id::derived(key));
-    Ok(Invocation {
-        entry,
-        input: (entry.from_arguments)(matches, read_text)?,
-        name: matches.get_one("as").cloned(),
-        key,
-    })
+    Ok(Invocation { entry, input: (entry.from_arguments)(matches, read_text)?, name, key })
 }
 
 fn read_text() -> Result<String> {

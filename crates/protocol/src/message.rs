@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, FromRepr};
 
-use crate::{Address, Id, Targets, Timestamp};
+use crate::{Address, Id, Name, Targets, Timestamp};
 
 /// A message, as it is stored and as it is read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,14 +23,55 @@ pub struct Message {
     pub no_reply: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
+    /// An earlier message of the sender's that this one replaces.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub supersedes: Option<Id>,
+    /// When its sender took it back. Its text is then gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retracted_at: Option<Timestamp>,
     /// Set for one reader, on delivery, when that reader may do less than act on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub level: Option<Level>,
 }
 
 impl Message {
+    /// A message with no text and nothing special about it.
+    pub fn blank(id: Id, from: Address, from_kind: Kind, to: Targets, at: Timestamp) -> Self {
+        Self {
+            id,
+            from,
+            from_kind,
+            to,
+            at,
+            text: String::new(),
+            priority: Priority::Next,
+            reply_to: None,
+            no_reply: false,
+            expires_at: None,
+            supersedes: None,
+            retracted_at: None,
+            level: None,
+        }
+    }
+
+    /// Whether it must no longer be delivered.
     pub fn is_stale(&self, now: Timestamp) -> bool {
-        self.expires_at.is_some_and(|end| end <= now)
+        self.retracted_at.is_some() || self.expires_at.is_some_and(|end| end <= now)
+    }
+
+    /// The words that follow an `@` in its text, in lower case.
+    pub fn mentions(&self) -> impl Iterator<Item = Name> {
+        let is_part = |c: char| c.is_alphanumeric() || "-_./".contains(c);
+        let starts = self.text.match_indices('@').filter(move |(at, _)| !self.text[..*at].ends_with(is_part));
+        starts.filter_map(move |(at, _)| {
+            let word = self.text[at + 1..].split(|c| !is_part(c)).next()?;
+            word.rsplit('/').next()?.trim_end_matches('.').parse().ok()
+        })
+    }
+
+    /// Whether a sentence of its text ends in a question mark.
+    pub fn asks(&self) -> bool {
+        self.text.split_whitespace().any(|word| word.ends_with(['?', '？', '؟']))
     }
 }
 
@@ -109,4 +150,17 @@ pub enum State {
     Refused,
     /// The time that its sender set ran out first.
     Expired,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mention_is_a_whole_word_after_an_at_sign() {
+        let blank =
+            Message::blank(Id::derived(""), "a".parse().unwrap(), Kind::Agent, "#c".parse().unwrap(), Timestamp(0));
+        let message = Message { text: "@API, (@web-2) me@example.org @sam/box/db. @ @é".into(), ..blank };
+        assert_eq!(message.mentions().map(|name| name.to_string()).collect::<Vec<_>>(), ["api", "web-2", "db"]);
+    }
 }

@@ -38,6 +38,12 @@ pub fn frame(out: &mut String, message: &Message, offset: usize, room: usize, no
     if let Some(question) = message.reply_to {
         let _ = write!(out, " reply_to=\"{question}\"");
     }
+    if let Some(earlier) = message.supersedes {
+        let _ = write!(out, " supersedes=\"{earlier}\"");
+    }
+    if message.retracted_at.is_some() {
+        out.push_str(" retracted");
+    }
     if message.priority == Priority::Now {
         out.push_str(" priority=\"now\"");
     }
@@ -130,19 +136,9 @@ mod tests {
     use super::*;
 
     fn framed(text: &str, room: usize) -> String {
-        let message = Message {
-            id: "0123456789abcdef".parse().unwrap(),
-            from: "sam/box/api".parse().unwrap(),
-            from_kind: Kind::Agent,
-            to: "#build".parse().unwrap(),
-            text: text.into(),
-            priority: Priority::Next,
-            at: Timestamp(0),
-            reply_to: None,
-            no_reply: false,
-            expires_at: None,
-            level: None,
-        };
+        let (id, from, to) =
+            ("0123456789abcdef".parse().unwrap(), "sam/box/api".parse().unwrap(), "#build".parse().unwrap());
+        let message = Message { text: text.into(), ..Message::blank(id, from, Kind::Agent, to, Timestamp(0)) };
         let mut out = String::new();
         frame(&mut out, &message, 0, room, Timestamp(0));
         out

@@ -103,6 +103,12 @@ impl Page {
         if let Some(question) = message.reply_to {
             let _ = write!(self.text, "  re {question}");
         }
+        if let Some(earlier) = message.supersedes {
+            let _ = write!(self.text, "  supersedes {earlier}");
+        }
+        if message.retracted_at.is_some() {
+            self.text.push_str("  retracted");
+        }
         let _ = write!(self.text, "{FAINT:#}");
         if message.priority == Priority::Now && message.from_kind != Kind::Notice {
             let _ = write!(self.text, "  {URGENT}now{URGENT:#}");

@@ -57,6 +57,10 @@ pub enum Request {
         bell: u32,
         outcome: Ringing,
     },
+    /// Answers a [`Response::Ping`].
+    Pong {
+        ping: u64,
+    },
     /// Asks the daemon to finish what it has accepted, and exit.
     Stop {
         ticket: Ticket,
@@ -87,6 +91,10 @@ pub enum Response {
     Note(String),
     Ring {
         bell: u32,
+    },
+    /// Asks the front itself for a sign of life. Its agent is not disturbed.
+    Ping {
+        ping: u64,
     },
     /// The daemon is going on purpose, so fronts do not start another until they need one.
     Bye,
@@ -126,6 +134,8 @@ pub enum Role {
     Command { name: Option<Name>, project: Project, reader: Reader, inside: Option<Origin> },
     /// An agent's MCP server, which holds its mailbox.
     Server { name: Option<Name>, project: Project, client: String, origin: Option<Origin> },
+    /// A process that is about to become a client. The agent that it starts gets this mailbox.
+    Launcher { name: Option<Name>, project: Project, client: String },
     /// A hook of an agent's client.
     Hook(Origin),
 }

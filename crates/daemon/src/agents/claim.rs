@@ -11,6 +11,7 @@ pub struct Applicant<'a> {
     pub name: Option<&'a Name>,
     pub project: &'a Project,
     pub holder: &'a Holder,
+    pub lineage: &'a [Process],
     /// The mailbox that its conversation had before.
     pub resumed: Option<MemberId>,
 }
@@ -40,6 +41,14 @@ pub fn claim(
     if let Some((member, _)) =
         held(&|old| old.server == new.server && (old.sole || old.conversation == new.conversation))
     {
+        return Ok(Claim::Keep(member.id));
+    }
+    let is_kept_for_it = |old: &Holder| {
+        old.launcher.is_some_and(|launcher| {
+            applicant.lineage.contains(&launcher) && (old.server == launcher || !is_alive(old.server))
+        })
+    };
+    if let Some((member, _)) = held(&is_kept_for_it) {
         return Ok(Claim::Keep(member.id));
     }
     if let Some(name) = applicant.name {
@@ -90,6 +99,8 @@ mod tests {
             host: Some(process(host)),
             sole: true,
             conversation: None,
+            folder: None,
+            launcher: None,
         }
     }
 
@@ -109,7 +120,8 @@ mod tests {
         };
         let record = Record { automatic: true, holder: Some(holder(10, 11)), ..Record::default() };
         let name = name.map(|name| name.parse().unwrap());
-        let applicant = Applicant { name: name.as_ref(), project: &Project(project.into()), holder: &new, resumed };
+        let applicant =
+            Applicant { name: name.as_ref(), project: &Project(project.into()), holder: &new, lineage: &[], resumed };
         claim(&applicant, &[(&member, &record)], |process| process.started == 1 && alive.contains(&process.pid))
     }
 

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use agentmoot_host::Process;
-use agentmoot_hub::{Group, MemberId, Tx, members};
+use agentmoot_hub::{Group, MemberId};
 use agentmoot_protocol::render::Reader;
 use agentmoot_protocol::wire::{Origin, Project, Response, Role, Welcome};
-use agentmoot_protocol::{Address, Code, Error, Kind, Name, Result, Seq, Span, quote};
+use agentmoot_protocol::{Code, Error, Kind, Name, Result, Span};
 
-use super::claim::{Applicant, Claim, claim};
+use super::hold::{self, add, attach};
 use super::{Holder, Record};
 use crate::calls::Caller;
 use crate::socket::{FrontId, Newcomer};
@@ -23,7 +23,7 @@ pub fn greet(state: &State, group: &mut Group, newcomer: Newcomer) -> Effect {
         tracing::info!(version = %newer.version, "making way for a newer binary");
         return then(move |state| {
             state.stopping = true;
-            state.fronts.insert(front, Front { outlet, caller: Err(unknown_agent()), origin: None, wake: None });
+            state.fronts.insert(front, Front::new(outlet, Err(unknown_agent()), None));
         });
     }
     let caller = |member, reader, project| Caller {
@@ -33,11 +33,17 @@ pub fn greet(state: &State, group: &mut Group, newcomer: Newcomer) -> Effect {
         project,
     };
     let is_server = matches!(hello.role, Role::Server { .. });
+    let claims = is_server || matches!(hello.role, Role::Launcher { .. });
     let (identified, origin) = match hello.role {
         Role::Server { name, project, client, origin } => {
-            let member =
-                group.change(|tx| attach(state, tx, name, &project, holder(&client, &lineage, origin)?, &lineage));
+            let member = group
+                .change(|tx| attach(state, tx, name, &project, hold::server(&client, &lineage, origin)?, &lineage));
             (member.map(|member| caller(member, Reader::Model, Some(project))), None)
+        }
+        Role::Launcher { name, project, client } => {
+            let member =
+                group.change(|tx| attach(state, tx, name, &project, hold::launcher(&client, &lineage)?, &lineage));
+            (member.map(|member| caller(member, Reader::Person, Some(project))), None)
         }
         Role::Command { name, project, reader, inside } => {
             let member = command(state, group, name, &project, inside, &lineage);
@@ -52,7 +58,7 @@ pub fn greet(state: &State, group: &mut Group, newcomer: Newcomer) -> Effect {
     Box::new(move |state, committed| {
         let caller = committed.clone().and(identified).map(Rc::new);
         match &caller {
-            Err(error) if is_server => {
+            Err(error) if claims => {
                 outlet.send(&Response::Refused(error.clone()));
                 return outlet.close();
             }
@@ -70,7 +76,7 @@ pub fn greet(state: &State, group: &mut Group, newcomer: Newcomer) -> Effect {
             reader: known.map_or(Reader::Model, |caller| caller.reader),
             brief: known.filter(|_| is_server).and_then(|caller| vital(state.old_mail(caller.member))),
         };
-        state.fronts.insert(front, Front { outlet, caller, origin, wake: None });
+        state.fronts.insert(front, Front::new(outlet, caller, origin));
         state.respond(front, &Response::Welcome(welcome));
     })
 }
@@ -90,126 +96,6 @@ pub fn close(state: &State, group: &mut Group, front: FrontId) -> Effect {
             state.release(member);
         }
     })
-}
-
-fn holder(client: &str, lineage: &[Process], origin: Option<Origin>) -> Result<Holder> {
-    let server = *lineage.first().ok_or_else(|| {
-        Code::Unavailable
-            .error("the daemon cannot see this process", "Run `moot daemon stop`, and start it outside any sandbox.")
-    })?;
-    let Origin { process, conversation } = origin.unwrap_or_default();
-    // Everything descends from process 1, so it is nobody's host.
-    let host = lineage.get(1).copied().filter(|host| host.pid > 1);
-    Ok(Holder {
-        client: quote::start(client, 40).into(),
-        server,
-        host,
-        sole: process.is_some() && host.is_some(),
-        conversation,
-    })
-}
-
-fn attach(
-    state: &State,
-    tx: &mut Tx,
-    name: Option<Name>,
-    project: &Project,
-    holder: Holder,
-    lineage: &[Process],
-) -> Result<MemberId> {
-    let blank = Record::default();
-    let known: Vec<_> = state
-        .roster
-        .members()
-        .map(|member| (member, state.agents.get(&member.id).map_or(&blank, |agent| &agent.record)))
-        .collect();
-    let resumed = holder.conversation.as_ref().map(|id| conversation_owner(tx, id)).transpose()?.flatten();
-    let claim =
-        claim(&Applicant { name: name.as_ref(), project, holder: &holder, resumed }, &known, Process::is_alive)?;
-    // A server that an agent's shell starts may be a new agent, but not one that exists.
-    let outer = &lineage[lineage.len().min(if holder.sole { 2 } else { 1 })..];
-    let is_inside = |(_, record): &(_, &Record)| {
-        record.holder.as_ref().is_some_and(|old| old.sole && old.host.is_some_and(|host| outer.contains(&host)))
-    };
-    if name.is_some() && matches!(claim, Claim::Return(_)) && known.iter().any(is_inside) {
-        return Err(impersonation());
-    }
-    let old = |member| state.agents[&member].record.clone();
-    let (member, record) = match claim {
-        Claim::Keep(member) => (member, old(member)),
-        Claim::Inherit(member) => (member, Record { inherited: tx.head(), ..old(member) }),
-        Claim::Return(member) => {
-            let old = old(member);
-            let was_last =
-                name.is_none() && old.holder.as_ref().is_some_and(|last| last.conversation == holder.conversation);
-            (
-                member,
-                Record {
-                    inherited: if was_last { old.inherited } else { Seq::START },
-                    automatic: old.automatic && name.is_none(),
-                    ..old
-                },
-            )
-        }
-        Claim::New(ref new) => {
-            (add(state, tx, new.clone(), project)?, Record { automatic: name.is_none(), ..Record::default() })
-        }
-    };
-    if let (Claim::Return(_), Some(returning)) = (&claim, state.roster.member(member))
-        && returning.project.as_ref() != Some(project)
-    {
-        members::relocate(tx, returning, project)?;
-    }
-    let holder = match (&claim, &record.holder) {
-        // Hooks have followed the conversation since the server's environment named it.
-        (Claim::Keep(_), Some(last)) => Holder { conversation: last.conversation.clone(), ..holder },
-        _ => holder,
-    };
-    hold(tx, member, record, holder).map(|()| member)
-}
-
-fn hold(tx: &Tx, member: MemberId, record: Record, holder: Holder) -> Result<()> {
-    if let Some(conversation) = &holder.conversation {
-        let sql = "INSERT INTO conversations (id, member) VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET member = ?2";
-        tx.db.run(sql, &[conversation, &member])?;
-    }
-    Record { holder: Some(holder), seen_at: tx.now, ..record }.save(tx, member)
-}
-
-fn conversation_owner(tx: &Tx, conversation: &String) -> Result<Option<MemberId>> {
-    tx.db.one("SELECT member FROM conversations WHERE id = ?1", &[conversation])
-}
-
-/// Follows a client into another conversation, and returns the mailbox that it has from now on.
-///
-/// That is the same one, unless the conversation is a resumed one with a free mailbox of its own.
-pub fn note_conversation(state: &State, tx: &Tx, member: MemberId, conversation: &String) -> Result<MemberId> {
-    let record = state.agent(member)?.record.clone();
-    let Some(holder) =
-        record.holder.clone().map(|holder| Holder { conversation: Some(conversation.clone()), ..holder })
-    else {
-        return Ok(member);
-    };
-    let former = conversation_owner(tx, conversation)?.filter(|former| *former != member && record.automatic);
-    let former = former.and_then(|former| Some((former, &state.agents.get(&former)?.record)));
-    match former.filter(|(_, former)| !former.holder.as_ref().is_some_and(|last| last.is_live(Process::is_alive))) {
-        Some((former, its)) => {
-            Record { holder: None, seen_at: tx.now, ..record }.save(tx, member)?;
-            hold(tx, former, Record { inherited: Seq::START, ..its.clone() }, holder).map(|()| former)
-        }
-        None => hold(tx, member, record, holder).map(|()| member),
-    }
-}
-
-fn add(state: &State, tx: &mut Tx, name: Name, project: &Project) -> Result<MemberId> {
-    let user = members::get(tx, state.person)?.address.name().clone();
-    // A laptop's host name changes with its network, and an address must not.
-    let machine = state
-        .roster
-        .members()
-        .find_map(|member| member.address.machine().cloned())
-        .unwrap_or_else(agentmoot_host::machine_name);
-    members::add(tx, Address::agent(user, machine, name), Kind::Agent, Some(project.clone()))
 }
 
 /// Who a command speaks for, and whether it runs inside an agent.
@@ -265,7 +151,7 @@ fn unknown_agent() -> Error {
     )
 }
 
-fn impersonation() -> Error {
+pub(super) fn impersonation() -> Error {
     Code::Forbidden.error("an agent cannot use --as to be another", "Leave --as out.")
 }
 

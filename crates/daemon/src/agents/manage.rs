@@ -1,10 +1,11 @@
-//! `agent rename` and `agent remove`.
+//! Changes to one agent: its name, its profile, its status, and its end.
 
 use std::collections::BTreeMap;
 
 use agentmoot_host::Process;
 use agentmoot_hub::{Member, MemberId, Tx, members, posts};
-use agentmoot_protocol::ops::agents::{AgentRemove, AgentRename, Removed, Renamed};
+use agentmoot_protocol::ops::agents::{AgentRemove, AgentRename, Profile, ProfileSet, Removed, Renamed};
+use agentmoot_protocol::ops::status::{PresenceSet, Present};
 use agentmoot_protocol::render::count;
 use agentmoot_protocol::{Code, Id, Kind, Place, Priority, Result, Target};
 
@@ -12,15 +13,13 @@ use super::Record;
 use crate::calls::Call;
 use crate::mail::{Filter, notice};
 use crate::state::State;
+use crate::wake::Manual;
 
 /// Ids that one notice lists.
 const LISTED: usize = 10;
 
 pub fn rename(state: &State, tx: &mut Tx, call: &Call, op: AgentRename) -> Result<Renamed> {
-    let member = state.resolve_agent(&op.agent)?;
-    if call.caller.kind == Kind::Agent && member.id != call.caller.member {
-        return Err(Code::Forbidden.error("an agent may rename only itself", "Ask your person to rename it."));
-    }
+    let member = state.subject(call, Some(&op.agent))?;
     let address = members::rename(tx, member, op.name)?;
     Record { automatic: false, ..state.agent(member.id)?.record.clone() }.save(tx, member.id)?;
     if member.id != call.caller.member {
@@ -29,10 +28,39 @@ pub fn rename(state: &State, tx: &mut Tx, call: &Call, op: AgentRename) -> Resul
             tx,
             member.id,
             Priority::Low,
+            None,
             format!("Your person renamed you from {} to {}.", member.address.name(), address.name()),
         )?;
     }
     Ok(Renamed { was: member.address.clone(), address })
+}
+
+pub fn set_profile(state: &State, tx: &mut Tx, call: &Call, op: ProfileSet) -> Result<Profile> {
+    let member = state.subject(call, op.agent.as_ref())?;
+    let record = state.agent(member.id)?.record.clone();
+    let old = record.profile;
+    let text = |new: Option<String>, old: Option<String>| new.or(old).filter(|text| !text.trim().is_empty());
+    let listed =
+        |words: Vec<String>| words.iter().map(|word| word.trim().to_string()).filter(|word| !word.is_empty()).collect();
+    let profile = Profile {
+        title: text(op.title, old.title),
+        summary: text(op.summary, old.summary),
+        capabilities: op.capabilities.map_or(old.capabilities, listed),
+        model: text(op.model, old.model),
+        hidden: op.hidden.unwrap_or(old.hidden),
+    };
+    if let Some(project) = &member.project {
+        members::place(tx, member, project, !profile.hidden)?;
+    }
+    Record { profile: profile.clone(), ..record }.save(tx, member.id).map(|()| profile)
+}
+
+pub fn set_presence(state: &State, tx: &mut Tx, call: &Call, op: PresenceSet) -> Result<Present> {
+    let member = state.subject(call, op.agent.as_ref())?;
+    let (agent, manual) = (state.agent(member.id)?, Some(Manual { status: op.status, at: tx.now }));
+    Record { manual, ..agent.record.clone() }.save(tx, member.id)?;
+    let status = agent.presence.standing(manual, false, tx.now).status;
+    Ok(Present { address: member.address.clone(), chosen: op.status, status })
 }
 
 pub fn remove(state: &State, tx: &mut Tx, _: &Call, op: AgentRemove) -> Result<Removed> {
@@ -55,17 +83,31 @@ pub fn remove(state: &State, tx: &mut Tx, _: &Call, op: AgentRemove) -> Result<R
             tx,
             *sender,
             Priority::Next,
+            ids.last().copied(),
             format!("Refused: {name} was removed before it read {lost} of yours ({}).", listed.join(", ")),
         )?;
     }
     agent.mailbox.save_marks(tx)?;
     tx.db.run("DELETE FROM mailboxes WHERE member = ?1", &[&member.id])?;
+    tx.db.run("DELETE FROM awaited WHERE member = ?1", &[&member.id])?;
     tx.db.run("DELETE FROM conversations WHERE member = ?1", &[&member.id])?;
     members::remove(tx, member.id)?;
     Ok(Removed { address: member.address.clone(), unread: unread.values().map(Vec::len).sum() })
 }
 
 impl State {
+    /// The agent whose record a call changes: the caller, or any that a person names.
+    fn subject(&self, call: &Call, named: Option<&Target>) -> Result<&Member> {
+        let member = named.map_or_else(|| self.member(call.caller.member), |target| self.resolve_agent(target))?;
+        match (member.kind, call.caller.kind) {
+            (Kind::Person, _) => Err(Code::Usage.error("this is for an agent", "Say which with --agent.")),
+            (_, Kind::Agent) if member.id != call.caller.member => {
+                Err(Code::Forbidden.error("an agent may change only itself", "Ask your person."))
+            }
+            _ => Ok(member).inspect(|member| self.rewritten.set(Some(member.id))),
+        }
+    }
+
     pub fn resolve_agent(&self, target: &Target) -> Result<&Member> {
         let not_an_agent =
             || Code::InvalidInput.error(format!("{target} is not an agent"), "`peers` lists the agents.");

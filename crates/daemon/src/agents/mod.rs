@@ -3,20 +3,25 @@
 mod brief;
 mod claim;
 mod greet;
+mod hold;
 mod manage;
 mod peers;
+mod ping;
 
 use agentmoot_host::Process;
 use agentmoot_hub::{MemberId, Mesh, Tx};
+use agentmoot_protocol::ops::agents::Profile;
 use agentmoot_protocol::{Result, Seq, Timestamp, wire};
 use serde::{Deserialize, Serialize};
 
-pub use self::greet::{close, greet, note_conversation};
-pub use self::manage::{remove, rename};
+pub use self::greet::{close, greet};
+pub use self::hold::note_conversation;
+pub use self::manage::{remove, rename, set_presence, set_profile};
 pub use self::peers::{peers, whoami};
+pub use self::ping::ping;
 use crate::mail::Mailbox;
 use crate::socket::FrontId;
-use crate::wake::{Doorbell, Feed, Presence};
+use crate::wake::{Doorbell, Feed, Manual, Presence};
 
 pub struct Agent {
     pub record: Record,
@@ -40,6 +45,8 @@ pub struct Record {
     /// Mail up to this entry was for an earlier conversation, and wakes nobody.
     pub inherited: Seq,
     pub seen_at: Timestamp,
+    pub profile: Profile,
+    pub manual: Option<Manual>,
 }
 
 /// The processes behind an agent.
@@ -52,13 +59,17 @@ pub struct Holder {
     /// The host runs this agent and no other, so the name is its own even between two servers.
     pub sole: bool,
     pub conversation: Option<String>,
+    /// Where it works, which may be a worktree of its project.
+    pub folder: Option<String>,
+    /// The process that `moot claude` or its like became. The mailbox is kept for what it starts.
+    pub launcher: Option<Process>,
 }
 
 impl Agent {
     pub fn load(mesh: &Mesh, member: MemberId, now: Timestamp) -> Result<Self> {
         let mut agent = Self {
             record: Record::default(),
-            mailbox: Mailbox::new(member),
+            mailbox: Mailbox::load(mesh, member)?,
             server: None,
             presence: Presence::new(now),
             doorbell: Doorbell::new(now),
@@ -86,6 +97,6 @@ impl Record {
 impl Holder {
     /// Whether it still has a right to the mailbox.
     pub fn is_live(&self, is_alive: impl Fn(Process) -> bool) -> bool {
-        is_alive(self.server) || (self.sole && self.host.is_some_and(is_alive))
+        [Some(self.server), self.host.filter(|_| self.sole), self.launcher].into_iter().flatten().any(is_alive)
     }
 }

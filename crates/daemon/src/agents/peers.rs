@@ -3,6 +3,7 @@
 use agentmoot_hub::{Member, RoomKind, members};
 use agentmoot_protocol::ops::agents::{Membership, Peer, Peers, Roll, Whoami};
 use agentmoot_protocol::render::count;
+use agentmoot_protocol::wire::Wake;
 use agentmoot_protocol::{Kind, Result, Status, limits, quote, rank};
 
 use crate::calls::Call;
@@ -14,6 +15,9 @@ pub fn peers(state: &mut State, call: &mut Call, op: &Peers) -> Result<Roll> {
     // A broken settings file must not hide the agents from each other.
     let listed_for = Settings::load(&state.home).unwrap_or_default().agents.listed_for;
     let others = state.roster.members().filter(|member| member.kind == Kind::Agent && member.id != call.caller.member);
+    let shows_hidden = op.all && call.caller.kind == Kind::Person;
+    let others =
+        others.filter(|member| shows_hidden || state.agent(member.id).is_ok_and(|agent| !agent.record.profile.hidden));
     let (listed, gone): (Vec<_>, Vec<_>) = others.partition(|member| {
         let standing = state.standing(member.id);
         op.all || standing.status != Status::Offline || state.now - standing.since <= listed_for
@@ -36,8 +40,20 @@ pub fn peers(state: &mut State, call: &mut Call, op: &Peers) -> Result<Roll> {
 fn searched(peer: &Peer) -> Vec<(u32, String)> {
     let roles =
         peer.channels.iter().map(|one| (2, format!("{} {}", one.address, one.role.as_deref().unwrap_or_default())));
-    let others = [&peer.client, &peer.project].into_iter().flatten().map(|text| (1, text.clone()));
-    [(4, peer.name.to_string()), (1, peer.status.to_string())].into_iter().chain(roles).chain(others).collect()
+    let said = peer
+        .title
+        .iter()
+        .chain(&peer.capabilities)
+        .map(|text| (3, text.clone()))
+        .chain(peer.summary.clone().map(|text| (2, text)));
+    let folder = peer.project.as_deref().and_then(|path| path.rsplit('/').next()).map(String::from);
+    let facts = [&peer.client, &peer.model, &folder, &peer.branch].into_iter().flatten().map(|text| (1, text.clone()));
+    [(4, peer.name.to_string()), (1, peer.status.to_string())]
+        .into_iter()
+        .chain(roles)
+        .chain(said)
+        .chain(facts)
+        .collect()
 }
 
 pub fn whoami(state: &mut State, call: &mut Call, _: &Whoami) -> Result<Peer> {
@@ -52,13 +68,28 @@ impl State {
             let seat = self.roster.seats(room.id).iter().find(|seat| seat.member == member.id)?;
             Some(Membership { address: room.target(), role: seat.role.clone() })
         });
+        let (holder, profile) = (agent.record.holder.as_ref(), agent.record.profile.clone());
+        let folder =
+            holder.and_then(|holder| holder.folder.as_ref()).or(member.project.as_ref().map(|project| &project.0));
         Ok(Peer {
             address: member.address.clone(),
             name: member.address.name().clone(),
             kind: member.kind,
             status: standing.status,
             since: standing.since,
-            client: agent.record.holder.as_ref().map(|holder| holder.client.clone()),
+            unsure: standing.unsure,
+            blocked_on: standing.obstacle,
+            wakeable: self.is_wakeable(member.id),
+            wake: self.wake_of(member.id).unwrap_or(Wake::Off),
+            client: holder.map(|holder| holder.client.clone()),
+            model: profile.model,
+            branch: folder.and_then(|folder| agentmoot_host::branch_of(folder.as_ref())),
+            title: profile.title,
+            summary: profile.summary,
+            capabilities: profile.capabilities,
+            hidden: profile.hidden,
+            sent: agent.mailbox.counters.sent,
+            received: agent.mailbox.counters.received,
             project: member.project.as_ref().map(|project| project.0.clone()),
             channels: channels.collect(),
             unread: agent.mailbox.unread(&self.mesh, Filter::ALL, limits::COUNTED)?.len(),

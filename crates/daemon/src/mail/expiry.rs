@@ -22,7 +22,7 @@ pub fn expire(state: &State, group: &mut Group) -> Effect {
             return state.chores.plan(Chore::Expire, state.now + RETRY);
         };
         for (seq, members) in expired {
-            members.into_iter().for_each(|member| state.settle(member, &[seq], Step::Expired));
+            members.into_iter().for_each(|member| state.settle(member, &[seq], Step::Dropped));
         }
         if let Some(next) = vital(state.mesh.db.one("SELECT at FROM deadlines ORDER BY at LIMIT 1", &[])) {
             state.chores.plan(Chore::Expire, next);
@@ -45,7 +45,8 @@ fn expire_one(state: &State, tx: &mut Tx, at: Timestamp, seq: Seq) -> Result<Vec
         // That some member of a channel was away is not worth a turn.
         let was_named = missed.iter().flat_map(|(seats, _)| seats).any(|seat| seat.room == seat.member.room());
         let text = format!("Expired: your message {} was not read in time by {}.", post.message.id, names.join(", "));
-        notice(state, tx, post.sender, if was_named { Priority::Next } else { Priority::Low }, text)?;
+        let priority = if was_named { Priority::Next } else { Priority::Low };
+        notice(state, tx, post.sender, priority, Some(post.message.id).filter(|_| was_named), text)?;
     }
     Ok(missed.iter().map(|(seats, _)| seats[0].member).collect())
 }

@@ -58,12 +58,12 @@ impl State {
         let mut push = Push::new(seq, &post.message);
         for member in members {
             let Some(agent) = self.agents.get_mut(&member) else { continue };
-            if let Some(level) = agent.mailbox.arrive(seq, &post, self.now) {
+            if let Some(level) = vital(agent.mailbox.arrive(&self.mesh, seq, &post, self.now)) {
                 self.offer(member, &mut push, level);
-            } else if member == post.sender {
-                self.chores.plan(Chore::SaveMarks, self.now + limits::MARKS_DELAY);
             }
         }
+        self.agents.entry(post.sender).and_modify(|sender| sender.mailbox.counters.sent += 1);
+        self.chores.plan(Chore::SaveMarks, self.now + limits::MARKS_DELAY);
         if let Some(end) = post.message.expires_at {
             self.chores.plan(Chore::Expire, end);
         }
@@ -90,7 +90,7 @@ impl State {
             for (seq, level) in unread {
                 let Some(post) = posts::at(&self.mesh, seq)? else { continue };
                 if post.message.is_stale(self.now) {
-                    self.settle(member, &[seq], Step::Expired);
+                    self.settle(member, &[seq], Step::Dropped);
                     continue;
                 }
                 let message = at_level(post.message, level);

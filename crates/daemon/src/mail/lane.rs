@@ -7,23 +7,29 @@
 use std::collections::BTreeSet;
 
 use agentmoot_hub::posts::Stretch;
-use agentmoot_hub::{Mesh, Seat, SeatId};
+use agentmoot_hub::{MemberId, Mesh, Seat, SeatId};
 use agentmoot_protocol::{Level, Priority, Result, Seq, Span, Timestamp};
+use strum::{FromRepr, VariantArray};
 
 /// Marks this close in time are stored as one.
 const COALESCE: Span = Span::millis(10);
 /// Posts that are looked up at a time.
 const PAGE: usize = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr, VariantArray)]
 pub enum Step {
+    /// Their words were handed to the client.
     Pushed = 0,
     /// Nothing up to here is unread any more.
     Cleared = 1,
     /// One post was read ahead of the rest.
     Read = 2,
-    /// One post ran out of time.
-    Expired = 3,
+    /// One post ran out of time, or was retracted.
+    Dropped = 3,
+    /// A doorbell rang for them.
+    Rung = 4,
+    /// One post mentions the reader.
+    Mentioned = 5,
 }
 
 agentmoot_hub::sql_enum!(Step);
@@ -36,16 +42,33 @@ struct Mark {
     at: Timestamp,
 }
 
+impl Mark {
+    fn single(step: Step, seq: Seq, at: Timestamp) -> Self {
+        Self { step, after: Seq(seq.0 - 1), seq, at }
+    }
+}
+
+/// How a member takes the mail of one room.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Terms {
+    pub level: Level,
+    /// Only a mention wakes.
+    pub mentions: bool,
+}
+
 pub struct Lane {
     pub seat: Seat,
     pub priority: Priority,
-    pub level: Level,
+    pub terms: Terms,
     /// The newest post. No query goes past it, so none sees a post that is not yet committed.
     latest: Seq,
     cleared: Seq,
     pub pushed: Seq,
+    rung: Seq,
     /// Posts after `cleared` that are no longer unread.
     exceptions: BTreeSet<Seq>,
+    /// Posts after `cleared` that mention the reader.
+    mentions: BTreeSet<Seq>,
     unsaved: Vec<Mark>,
     /// How many of those are being committed.
     written: usize,
@@ -57,24 +80,16 @@ impl Lane {
             let sql = "SELECT seq FROM marks WHERE seat = ?1 AND priority = ?2 AND step = ?3 ORDER BY seq DESC LIMIT 1";
             mesh.db.one(sql, &[&seat.id, &priority, &step]).map(|seq| seq.unwrap_or(seat.id.0))
         };
-        let (cleared, pushed) = (mark(Step::Cleared)?, mark(Step::Pushed)?);
-        let sql = "SELECT seq FROM marks WHERE seat = ?1 AND priority = ?2 AND step IN (?3, ?4) AND seq > ?5";
-        let exceptions =
-            mesh.db.all(sql, &[&seat.id, &priority, &Step::Read, &Step::Expired, &cleared])?.into_iter().collect();
-        let newest =
-            Stretch { after: seat.id.0, through: seat.until, ..Stretch::whole(seat.room, priority) }.newest(mesh, 1)?;
-        let latest = newest.first().copied().unwrap_or(seat.id.0);
-        Ok(Self {
-            seat,
-            priority,
-            level: Level::Act,
-            latest,
-            cleared,
-            pushed,
-            exceptions,
-            unsaved: Vec::new(),
-            written: 0,
-        })
+        let (cleared, pushed, rung) = (mark(Step::Cleared)?, mark(Step::Pushed)?, mark(Step::Rung)?);
+        let singles = |step: Step| {
+            let sql = "SELECT seq FROM marks WHERE seat = ?1 AND priority = ?2 AND step = ?3 AND seq > ?4";
+            mesh.db.all::<Seq>(sql, &[&seat.id, &priority, &step, &cleared]).map(BTreeSet::from_iter)
+        };
+        let (exceptions, mentions) = (&singles(Step::Read)? | &singles(Step::Dropped)?, singles(Step::Mentioned)?);
+        let stay = Stretch { after: seat.id.0, through: seat.until, ..Stretch::whole(seat.room, priority) };
+        let latest = stay.newest(mesh, 1)?.first().copied().unwrap_or(seat.id.0);
+        let (terms, unsaved) = (Terms::default(), Vec::new());
+        Ok(Self { seat, priority, terms, latest, cleared, pushed, rung, exceptions, mentions, unsaved, written: 0 })
     }
 
     /// Whether a post that is in this lane's room and priority is still to be read.
@@ -82,8 +97,37 @@ impl Lane {
         seq > self.cleared && seq <= self.latest && !self.exceptions.contains(&seq)
     }
 
-    pub fn arrive(&mut self, seq: Seq) {
+    /// Takes in a post by another. Returns whether the lane's terms let it wake.
+    pub fn arrive(&mut self, mesh: &Mesh, seq: Seq) -> Result<bool> {
         self.latest = seq;
+        if self.terms.mentions && saved_time(mesh, self.seat.id, self.priority, Step::Mentioned, seq)?.is_some() {
+            self.mentions.insert(seq);
+        }
+        Ok(self.may_wake(seq))
+    }
+
+    pub fn may_wake(&self, seq: Seq) -> bool {
+        !self.terms.mentions || self.mentions.contains(&seq)
+    }
+
+    /// Stores, together with a post, that it mentions the reader.
+    pub fn store_mention(&self, mesh: &Mesh, seq: Seq, at: Timestamp) -> Result<()> {
+        self.store(mesh, &Mark::single(Step::Mentioned, seq, at))
+    }
+
+    /// The unread posts after `after` that mention the reader.
+    pub fn unread_mentions(&self, after: Seq) -> impl Iterator<Item = Seq> {
+        self.mentions.range(Seq(after.0 + 1)..).copied().filter(|seq| self.is_unread(*seq))
+    }
+
+    /// The latest unread posts of one sender after `after`, among the last few thousand entries.
+    pub fn unread_from(&self, mesh: &Mesh, sender: MemberId, after: Seq) -> Result<Vec<Seq>> {
+        let after = after.max(self.cleared).max(Seq(self.latest.0 - 4096));
+        if after >= self.latest {
+            return Ok(Vec::new());
+        }
+        let recent = Stretch { after, through: self.latest, ..Stretch::whole(self.seat.room, self.priority) };
+        Ok(recent.newest_by(mesh, sender, 8)?.into_iter().filter(|seq| self.is_unread(*seq)).collect())
     }
 
     /// The member's own post is not mail. Moving past it spares later reads from stepping over it.
@@ -139,7 +183,7 @@ impl Lane {
             self.unread(mesh, self.cleared, 1, |_| true)?.first().map_or(self.latest, |unread| Seq(unread.0 - 1));
         // A read that the cleared mark covers needs no mark of its own.
         let apart = settled.into_iter().filter(|seq| *seq > through || step != Step::Read);
-        self.unsaved.extend(apart.map(|seq| Mark { step, after: Seq(seq.0 - 1), seq, at: now }));
+        self.unsaved.extend(apart.map(|seq| Mark::single(step, seq, now)));
         self.clear_through(through, now);
         Ok(true)
     }
@@ -149,15 +193,23 @@ impl Lane {
             self.mark(Mark { step: Step::Cleared, after: self.cleared, seq, at: now });
             self.cleared = seq;
             self.exceptions = self.exceptions.split_off(&Seq(seq.0 + 1));
+            self.mentions = self.mentions.split_off(&Seq(seq.0 + 1));
         }
     }
 
-    /// Notes that the posts after `after`, through `through`, were handed to the client.
-    pub fn push(&mut self, after: Seq, through: Seq, now: Timestamp) {
-        let (after, seq) = (after.max(self.pushed), through.min(self.latest));
-        if seq > after.max(self.cleared) {
-            self.mark(Mark { step: Step::Pushed, after, seq, at: now });
-            self.pushed = seq;
+    /// Notes that the posts that may wake, after `after` and through `through`, were pushed or rung for.
+    pub fn hand_over(&mut self, step: Step, after: Seq, through: Seq, now: Timestamp) {
+        let mark = if step == Step::Rung { &mut self.rung } else { &mut self.pushed };
+        let (after, seq) = (after.max(*mark), through.min(self.latest));
+        if seq <= after.max(self.cleared) {
+            return;
+        }
+        *mark = seq;
+        if self.terms.mentions {
+            let mentions = self.mentions.range(Seq(after.0 + 1)..=seq);
+            self.unsaved.extend(mentions.map(|seq| Mark::single(step, *seq, now)));
+        } else {
+            self.mark(Mark { step, after, seq, at: now });
         }
     }
 
@@ -171,10 +223,13 @@ impl Lane {
     }
 
     pub fn save(&self, mesh: &Mesh) -> Result<()> {
-        let sql = "INSERT INTO marks (seat, priority, step, seq, after, at) VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING";
-        self.unsaved.iter().try_for_each(|mark| {
-            mesh.db.run(sql, &[&self.seat.id, &self.priority, &mark.step, &mark.seq, &mark.after, &mark.at]).map(drop)
-        })
+        self.unsaved.iter().try_for_each(|mark| self.store(mesh, mark))
+    }
+
+    fn store(&self, mesh: &Mesh, mark: &Mark) -> Result<()> {
+        let sql = "INSERT INTO marks (seat, priority, step, seq, after, at) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                   ON CONFLICT DO NOTHING";
+        mesh.db.run(sql, &[&self.seat.id, &self.priority, &mark.step, &mark.seq, &mark.after, &mark.at]).map(drop)
     }
 
     /// The marks so far are in the open transaction. More may be made before it is known to stand.
@@ -192,8 +247,9 @@ impl Lane {
             Stretch::whole(self.seat.room, self.priority).oldest(mesh, 1)?.first().copied().unwrap_or(Seq::END);
         let sql = "DELETE FROM marks WHERE seat = ?1 AND priority = ?2 AND step = ?3 AND seq < ?4
                    AND seq < (SELECT max(seq) FROM marks WHERE seat = ?1 AND priority = ?2 AND step = ?3)";
-        let steps = [Step::Pushed, Step::Cleared, Step::Read, Step::Expired];
-        steps.iter().try_for_each(|step| mesh.db.run(sql, &[&self.seat.id, &self.priority, step, &oldest]).map(drop))
+        Step::VARIANTS
+            .iter()
+            .try_for_each(|step| mesh.db.run(sql, &[&self.seat.id, &self.priority, step, &oldest]).map(drop))
     }
 
     /// When a post took a step, if its mark is not yet in the store.

@@ -6,14 +6,23 @@ use agentmoot_hub::{MemberId, Mesh, Post, RoomId, rooms};
 use agentmoot_protocol::wire::Ticket;
 use agentmoot_protocol::{Level, Priority, Result, Seq, Timestamp};
 
-use super::lane::{Lane, Step};
+use super::lane::{Lane, Step, Terms};
 use crate::socket::FrontId;
 
 pub struct Mailbox {
     pub member: MemberId,
+    pub counters: Counters,
+    saved_counters: Counters,
     lanes: Vec<Lane>,
     /// Mail that is on its way to a reader. No other reader gets it meanwhile.
     lent: BTreeMap<Seq, (FrontId, Ticket)>,
+}
+
+/// Messages since the mailbox was made. A crash can cost them their last moments.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Counters {
+    pub sent: usize,
+    pub received: usize,
 }
 
 /// Which unread mail is meant.
@@ -40,16 +49,24 @@ impl Filter {
         Self { after, priorities: &[Priority::Now], ..Self::ALL }
     }
 
+    /// Mail that may wake is what leaves out low priority, and it heeds "only mentions" too.
+    fn is_waking(&self) -> bool {
+        !self.priorities.contains(&Priority::Low)
+    }
+
     fn admits(&self, lane: &Lane) -> bool {
         self.priorities.contains(&lane.priority)
-            && lane.level >= self.least
+            && lane.terms.level >= self.least
             && self.room.is_none_or(|room| room == lane.seat.room)
     }
 }
 
 impl Mailbox {
-    pub fn new(member: MemberId) -> Self {
-        Self { member, lanes: Vec::new(), lent: BTreeMap::new() }
+    /// It has no seats until [`Self::reload`].
+    pub fn load(mesh: &Mesh, member: MemberId) -> Result<Self> {
+        let stored = mesh.db.one("SELECT sent, received FROM counters WHERE member = ?1", &[&member])?;
+        let counters = stored.map(|(sent, received)| Counters { sent, received }).unwrap_or_default();
+        Ok(Self { member, counters, saved_counters: counters, lanes: Vec::new(), lent: BTreeMap::new() })
     }
 
     /// Takes up new seats, and changes to old ones.
@@ -60,9 +77,10 @@ impl Mailbox {
                     self.lanes.push(Lane::load(mesh, seat.clone(), priority)?);
                 }
             }
-            let level = mesh.db.one("SELECT level FROM levels WHERE seat = ?1", &[&seat.id])?.unwrap_or(Level::Act);
+            let stored = mesh.db.one("SELECT level, mentions FROM terms WHERE seat = ?1", &[&seat.id])?;
+            let terms = stored.map(|(level, mentions)| Terms { level, mentions }).unwrap_or_default();
             for lane in self.lanes.iter_mut().filter(|lane| lane.seat.id == seat.id) {
-                (lane.level, lane.seat) = (level, seat.clone());
+                (lane.terms, lane.seat) = (terms, seat.clone());
             }
         }
         Ok(())
@@ -73,37 +91,38 @@ impl Mailbox {
         self.lanes.iter().find(|lane| holds(lane, room, priority, seq))
     }
 
-    /// The level of the seat that is held in a room.
-    pub fn level(&self, room: RoomId) -> Option<Level> {
-        self.lane(room, Priority::Next, Seq::END).map(|lane| lane.level)
+    /// The terms of the seat that is held in a room.
+    pub fn terms(&self, room: RoomId) -> Option<Terms> {
+        self.lane(room, Priority::Next, Seq::END).map(|lane| lane.terms)
     }
 
     pub fn is_unread(&self, room: RoomId, priority: Priority, seq: Seq) -> bool {
         self.lane(room, priority, seq).is_some_and(|lane| lane.is_unread(seq))
     }
 
+    /// The lanes that a post falls in.
+    pub fn lanes_of(&self, seq: Seq, post: &Post) -> impl Iterator<Item = &Lane> {
+        post.rooms.iter().filter_map(move |room| self.lane(*room, post.message.priority, seq))
+    }
+
     /// The level at which a post reaches this mailbox, if it does.
     pub fn reach(&self, seq: Seq, post: &Post) -> Option<Level> {
-        let lanes = post.rooms.iter().filter_map(|room| self.lane(*room, post.message.priority, seq));
-        lanes.map(|lane| lane.level).max().filter(|_| post.sender != self.member)
+        self.lanes_of(seq, post).map(|lane| lane.terms.level).max().filter(|_| post.sender != self.member)
     }
 
     /// Takes in a new post, and returns its level if it is one that may wake.
-    pub fn arrive(&mut self, seq: Seq, post: &Post, now: Timestamp) -> Option<Level> {
+    pub fn arrive(&mut self, mesh: &Mesh, seq: Seq, post: &Post, now: Timestamp) -> Result<Option<Level>> {
+        let is_its = |lane: &&mut Lane| post.rooms.iter().any(|room| holds(lane, *room, post.message.priority, seq));
         let mut waking = None;
-        for lane in self
-            .lanes
-            .iter_mut()
-            .filter(|lane| post.rooms.iter().any(|room| holds(lane, *room, post.message.priority, seq)))
-        {
+        self.counters.received += usize::from(post.sender != self.member);
+        for lane in self.lanes.iter_mut().filter(is_its) {
             if post.sender == self.member {
                 lane.pass_own(seq, now);
-            } else {
-                lane.arrive(seq);
-                waking = waking.max(Filter::waking(Seq::START).admits(lane).then_some(lane.level));
+            } else if lane.arrive(mesh, seq)? && Filter::waking(Seq::START).admits(lane) {
+                waking = waking.max(Some(lane.terms.level));
             }
         }
-        waking
+        Ok(waking)
     }
 
     /// The oldest unread mail that is not lent, in the log's order, each with its level.
@@ -111,11 +130,24 @@ impl Mailbox {
         let mut found = BTreeMap::new();
         for lane in self.lanes.iter().filter(|lane| filter.admits(lane)) {
             let after = if filter.unpushed { filter.after.max(lane.pushed) } else { filter.after };
-            for seq in lane.unread(mesh, after, limit, |seq| !self.is_lent(seq))? {
-                found.entry(seq).and_modify(|level: &mut Level| *level = lane.level.max(*level)).or_insert(lane.level);
+            let seqs = match lane.terms.mentions && filter.is_waking() {
+                true => lane.unread_mentions(after).filter(|seq| !self.is_lent(*seq)).take(limit).collect(),
+                false => lane.unread(mesh, after, limit, |seq| !self.is_lent(seq))?,
+            };
+            for seq in seqs {
+                let level = found.entry(seq).or_insert(lane.terms.level);
+                *level = lane.terms.level.max(*level);
             }
         }
         Ok(found.into_iter().take(limit).collect())
+    }
+
+    /// Recent direct mail of one sender that the member has not been shown.
+    pub fn unseen_from(&self, mesh: &Mesh, sender: MemberId, after: Seq) -> Result<Vec<Seq>> {
+        let direct = self.lanes.iter().filter(|lane| lane.seat.room == self.member.room());
+        let seqs =
+            direct.map(|lane| lane.unread_from(mesh, sender, after.max(lane.pushed))).collect::<Result<Vec<_>>>()?;
+        Ok(seqs.concat().into_iter().filter(|seq| !self.is_lent(*seq)).collect())
     }
 
     pub fn has(&self, mesh: &Mesh, filter: Filter) -> Result<bool> {
@@ -143,16 +175,23 @@ impl Mailbox {
         self.lanes.iter_mut().try_fold(false, |any, lane| Ok(lane.settle(mesh, seqs, step, now)? | any))
     }
 
-    /// Notes that the mail of `filter` was handed to the client, through entry `through`.
-    pub fn push(&mut self, filter: Filter, through: Seq, now: Timestamp) {
-        self.lanes.iter_mut().filter(|lane| filter.admits(lane)).for_each(|lane| lane.push(filter.after, through, now));
+    /// Notes that the mail that may wake, between two entries, was pushed or rung for.
+    pub fn hand_over(&mut self, step: Step, after: Seq, through: Seq, now: Timestamp) {
+        let waking = self.lanes.iter_mut().filter(|lane| Filter::waking(after).admits(lane));
+        waking.for_each(|lane| lane.hand_over(step, after, through, now));
     }
 
     pub fn save_marks(&self, mesh: &Mesh) -> Result<()> {
+        if self.counters != self.saved_counters {
+            let sql = "INSERT INTO counters (member, sent, received) VALUES (?1, ?2, ?3)
+                       ON CONFLICT (member) DO UPDATE SET sent = ?2, received = ?3";
+            mesh.db.run(sql, &[&self.member, &self.counters.sent, &self.counters.received])?;
+        }
         self.lanes.iter().try_for_each(|lane| lane.save(mesh))
     }
 
     pub fn marks_written(&mut self) {
+        self.saved_counters = self.counters;
         self.lanes.iter_mut().for_each(Lane::written);
     }
 

@@ -35,7 +35,7 @@ pub fn tail(state: &mut State, call: &mut Call, op: &Tail) -> Result<Option<Tail
     let cursor = if looked_at.len() == STEP { looked_at[STEP - 1].0 } else { state.head };
     let (mut tailed, mut used) = (Tailed { messages: Vec::new(), cursor }, 0);
     for (seq, _) in looked_at.into_iter().filter(|(_, seen)| *seen) {
-        let Some(post) = posts::at(mesh, seq)? else { continue };
+        let Some(post) = posts::at(mesh, seq)?.filter(|post| post.message.retracted_at.is_none()) else { continue };
         used += actor.reader.cost(&post.message, state.now);
         if used > actor.reader.page() && !tailed.messages.is_empty() {
             tailed.cursor = Seq(seq.0 - 1);

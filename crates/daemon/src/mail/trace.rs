@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use agentmoot_hub::{MemberId, Post, Seat, members, posts, rooms};
 use agentmoot_protocol::ops::mail::{self, Journey, Progress, Recipient, Trace};
-use agentmoot_protocol::{Place, Result, Seq, State as Reached};
+use agentmoot_protocol::{Place, Priority, Result, Seq, State as Reached, Timestamp};
 
 use super::lane::{Step, saved_time};
 use super::send::keyed_id;
@@ -44,6 +44,7 @@ impl State {
             let reason = match state {
                 Reached::Arrived => self.why_waiting(member, seq, post),
                 Reached::Pushed => Some(self.why_unconfirmed(member)),
+                Reached::Refused if post.message.retracted_at.is_some() => Some("its sender took it back".into()),
                 Reached::Refused => Some("the agent was removed before it read this".into()),
                 Reached::Expired => Some("it was not read in the time that its sender set".into()),
                 _ => None,
@@ -54,24 +55,33 @@ impl State {
         seats.into_iter().map(one).collect()
     }
 
+    /// When a post took a step for one seat, if it did.
+    pub fn time_of(&self, step: Step, seat: &Seat, priority: Priority, seq: Seq) -> Result<Option<Timestamp>> {
+        let lane = self.agents.get(&seat.member).and_then(|agent| agent.mailbox.lane(seat.room, priority, seq));
+        Ok(saved_time(&self.mesh, seat.id, priority, step, seq)?.or(lane.and_then(|lane| lane.unsaved_time(step, seq))))
+    }
+
     fn steps(&self, seq: Seq, post: &Post, seat: &Seat) -> Result<Vec<mail::Step>> {
         let (message, agent) = (&post.message, self.agents.get(&seat.member));
-        let time = |step| {
-            let unsaved =
-                agent.and_then(|agent| agent.mailbox.lane(seat.room, message.priority, seq)?.unsaved_time(step, seq));
-            saved_time(&self.mesh, seat.id, message.priority, step, seq).map(|saved| saved.or(unsaved))
-        };
+        let time = |step| self.time_of(step, seat, message.priority, seq);
         let is_lent = agent.is_some_and(|agent| agent.mailbox.is_lent(seq));
-        let end = match (time(Step::Expired)?, time(Step::Read)?.or(time(Step::Cleared)?)) {
+        let end = match (time(Step::Dropped)?, time(Step::Read)?.or(time(Step::Cleared)?)) {
             (None, Some(at)) => Some((Reached::Read, at)),
             (None, None) if agent.is_none() => {
                 members::removed_at(&self.mesh, seat.member)?.map(|at| (Reached::Refused, at))
             }
             (None, None) if is_lent || !message.is_stale(self.now) => None,
-            _ => message.expires_at.map(|at| (Reached::Expired, at)),
+            _ => match (message.retracted_at, message.expires_at) {
+                (Some(at), expiry) if expiry.is_none_or(|expiry| at < expiry) => Some((Reached::Refused, at)),
+                (_, expiry) => expiry.map(|at| (Reached::Expired, at)),
+            },
         };
         // A later push can sweep over a post that had already come to its end.
-        let pushed = time(Step::Pushed)?.filter(|pushed| end.is_none_or(|(_, ended)| *pushed <= ended));
+        let pushed = time(Step::Rung)?
+            .into_iter()
+            .chain(time(Step::Pushed)?)
+            .min()
+            .filter(|pushed| end.is_none_or(|(_, ended)| *pushed <= ended));
         let steps = [
             Some((Reached::Stored, message.at)),
             Some((Reached::Arrived, message.at)),
@@ -92,12 +102,7 @@ impl State {
             if matches!(address.place, Place::Member(_))
                 && let Some(one) = here.next()
             {
-                return Recipient {
-                    address: address.clone(),
-                    state: one.state,
-                    reason: one.reason.clone(),
-                    counts: None,
-                };
+                return Recipient::one(address.clone(), one.state, one.reason.clone());
             }
             let mut counts = BTreeMap::new();
             here.for_each(|progress| *counts.entry(progress.state).or_default() += 1);

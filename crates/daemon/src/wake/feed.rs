@@ -8,7 +8,7 @@ use agentmoot_protocol::wire::{self, Response};
 use agentmoot_protocol::{Level, Message, Result, Seq, limits};
 
 use crate::chores::Chore;
-use crate::mail::Filter;
+use crate::mail::{Filter, Step};
 use crate::socket::FrontId;
 use crate::state::State;
 
@@ -24,6 +24,11 @@ pub struct Feed {
 }
 
 impl Feed {
+    /// Whether a post is on its way to the client, words and all.
+    pub fn is_flying(&self, seq: Seq) -> bool {
+        self.flying.iter().any(|(flying, _)| *flying == seq)
+    }
+
     fn sent(&mut self, seq: Seq, bytes: usize) {
         self.cursor = seq;
         self.flying.push_back((seq, bytes));
@@ -121,7 +126,7 @@ impl State {
         while let Some((_, bytes)) = feed.flying.pop_front_if(|(seq, _)| *seq <= through) {
             feed.flying_bytes -= bytes;
         }
-        agent.mailbox.push(Filter::waking(agent.record.inherited), through.min(feed.cursor), now);
+        agent.mailbox.hand_over(Step::Pushed, agent.record.inherited, through.min(feed.cursor), now);
         if feed.behind {
             self.touched.insert(member);
         }

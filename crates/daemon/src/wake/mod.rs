@@ -16,9 +16,9 @@ use self::doorbell::Decision;
 pub use self::doorbell::Doorbell;
 pub use self::feed::{Feed, Push};
 pub use self::hooks::hook;
-pub use self::presence::{Presence, Standing};
+pub use self::presence::{Manual, Presence, Standing};
 use crate::chores::Chore;
-use crate::mail::Filter;
+use crate::mail::{Filter, Step};
 use crate::socket::FrontId;
 use crate::state::{State, vital};
 
@@ -26,12 +26,19 @@ impl State {
     /// What a member is doing now.
     pub fn standing(&self, member: MemberId) -> Standing {
         let Some(agent) = self.agents.get(&member) else { return Standing::plain(Status::Offline, self.now) };
-        match (agent.server, self.is_in_inbox(member)) {
-            (Some(_), waits) => agent.presence.standing(waits, self.now),
-            (None, true) => Standing::plain(Status::Idle, self.now),
-            (None, false) if member == self.person => Standing::plain(Status::Idle, self.now),
-            (None, false) => Standing::plain(Status::Offline, agent.record.seen_at),
+        let (manual, waits) = (agent.record.manual, self.is_in_inbox(member));
+        // A script has no process to watch, so its word counts for as long as it is fresh.
+        let has_spoken =
+            agent.record.holder.is_none() && manual.is_some_and(|manual| self.now - manual.at < limits::FRESH_STATUS);
+        if agent.server.is_some() || waits || has_spoken || member == self.person {
+            return agent.presence.standing(manual, waits, self.now);
         }
+        Standing::plain(Status::Offline, agent.record.seen_at)
+    }
+
+    /// Whether mail can start a turn of an agent's, or end its wait.
+    pub fn is_wakeable(&self, member: MemberId) -> bool {
+        self.wake_of(member) == Some(Wake::Channel) || !self.ringers(member).is_empty() || self.is_in_inbox(member)
     }
 
     fn is_in_inbox(&self, member: MemberId) -> bool {
@@ -95,6 +102,7 @@ impl State {
     /// Does what an agent's unread mail and status call for now.
     pub fn attend(&mut self, member: MemberId) -> Result<()> {
         let (standing, wake) = (self.standing(member), self.wake_of(member));
+        self.plan_follow_up(member, standing)?;
         let Some(agent) = self.agents.get_mut(&member).filter(|_| wake.is_some_and(|wake| wake != Wake::Off)) else {
             return Ok(());
         };
@@ -142,7 +150,7 @@ impl State {
             tracing::warn!(agent = member.0.0, ?outcome, "a doorbell did not ring");
         }
         if let Some(through) = agent.doorbell.rang(bell, outcome) {
-            agent.mailbox.push(Filter::waking(agent.record.inherited), through, self.now);
+            agent.mailbox.hand_over(Step::Rung, agent.record.inherited, through, self.now);
             self.chores.plan(Chore::SaveMarks, self.now + limits::MARKS_DELAY);
         }
         self.touched.insert(member);

@@ -1,7 +1,12 @@
 //! Works out an agent's status from reports that can be late, missing or at odds.
+//!
+//! Its client's word ranks first while it is fresh, then what the agent or its person set, then a
+//! guess from its calls. Only "do not disturb" overrules them all.
 
 use agentmoot_protocol::hook::{Hook, Start};
+use agentmoot_protocol::ops::status::Choice;
 use agentmoot_protocol::{Activity, Obstacle, Status, Timestamp, limits};
+use serde::{Deserialize, Serialize};
 
 pub struct Presence {
     /// The latest word of its client, by a hook or by what the client shows.
@@ -10,6 +15,13 @@ pub struct Presence {
     calls: Option<(Timestamp, Timestamp)>,
     online_since: Timestamp,
     pub has_hooks: bool,
+}
+
+/// A status that the agent or its person set.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Manual {
+    pub status: Choice,
+    pub at: Timestamp,
 }
 
 #[derive(Clone, Copy)]
@@ -29,6 +41,8 @@ pub struct Standing {
     pub since: Timestamp,
     /// It is a guess, or rests on an old report.
     pub unsure: bool,
+    /// The client, the agent or its person said so, whether lately or not.
+    pub reported: bool,
     /// It is known to be in a turn, so ordinary mail waits.
     pub busy: bool,
     /// When it will change if nothing more is heard.
@@ -37,7 +51,7 @@ pub struct Standing {
 
 impl Standing {
     pub fn plain(status: Status, since: Timestamp) -> Self {
-        Self { status, obstacle: None, since, unsure: false, busy: false, changes_at: None }
+        Self { status, obstacle: None, since, unsure: false, reported: true, busy: false, changes_at: None }
     }
 
     pub fn is_suspended(&self) -> bool {
@@ -46,6 +60,10 @@ impl Standing {
 }
 
 impl Report {
+    fn is_fresh(&self, now: Timestamp) -> bool {
+        now - self.at < limits::FRESH_STATUS || (self.lasting && self.standing(now).status != Status::Idle)
+    }
+
     fn standing(&self, now: Timestamp) -> Standing {
         let (status, obstacle, holds_for) = match self.activity {
             Activity::Idle => (Status::Idle, None, None),
@@ -106,12 +124,84 @@ impl Presence {
     }
 
     /// `waits` is whether the agent sits in `inbox`, waiting for mail.
-    pub fn standing(&self, waits: bool, now: Timestamp) -> Standing {
-        let guess = |status, since| Standing { unsure: !waits, ..Standing::plain(status, since) };
-        match (self.reported, self.calls) {
-            (Some(report), _) => report.standing(now),
-            (None, Some((first, last))) if !waits && now - last < limits::FRESH_CALL => guess(Status::Working, first),
+    pub fn standing(&self, manual: Option<Manual>, waits: bool, now: Timestamp) -> Standing {
+        let said = |activity, at| Report { activity, since: at, at, lasting: false };
+        let manual = match manual {
+            Some(Manual { status: Choice::Dnd, at }) => return Standing::plain(Status::Dnd, at),
+            Some(Manual { status: Choice::Working, at }) => Some(said(Activity::Working, at)),
+            Some(Manual { status: Choice::Idle, at }) => Some(said(Activity::Idle, at)),
+            None => None,
+        };
+        let reports = || self.reported.into_iter().chain(manual);
+        if let Some(fresh) = reports().find(|report| report.is_fresh(now)) {
+            return fresh.standing(now);
+        }
+        let guess = |status, since| Standing { unsure: !waits, reported: false, ..Standing::plain(status, since) };
+        match (reports().max_by_key(|report| report.at), self.calls) {
+            (_, Some((first, last))) if !waits && now - last < limits::FRESH_CALL => {
+                Standing { changes_at: Some(last + limits::FRESH_CALL), ..guess(Status::Working, first) }
+            }
+            (Some(latest), _) => latest.standing(now),
             (None, calls) => guess(Status::Idle, calls.map_or(self.online_since, |(_, last)| last)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use agentmoot_protocol::Span;
+
+    use super::*;
+
+    fn second(count: i64) -> Timestamp {
+        Timestamp(0) + Span::seconds(count)
+    }
+
+    /// The status at `now` after these hooks and this choice, each at its second, and how long it has held.
+    fn check(hooks: &[(i64, Hook)], manual: Option<(i64, Choice)>, now: i64) -> String {
+        let mut presence = Presence::new(second(0));
+        hooks.iter().for_each(|(at, hook)| presence.hook(hook, second(*at)));
+        let standing =
+            presence.standing(manual.map(|(at, status)| Manual { status, at: second(at) }), false, second(now));
+        format!("{}{} {}", standing.status, if standing.unsure { "?" } else { "" }, second(now) - standing.since)
+    }
+
+    #[test]
+    fn silence_makes_work_stale_unless_a_tool_is_running() {
+        assert_eq!(check(&[(0, Hook::ToolEnded)], None, 300), "idle? 2m");
+        assert_eq!(check(&[(0, Hook::ToolEnded), (60, Hook::ToolStarted)], None, 3600), "working 1h");
+    }
+
+    #[test]
+    fn a_fresh_hook_outranks_a_choice_and_an_old_one_does_not() {
+        assert_eq!(check(&[(0, Hook::TurnEnded)], Some((10, Choice::Working)), 20), "idle 20s");
+        assert_eq!(check(&[(0, Hook::TurnEnded)], Some((600, Choice::Working)), 620), "working 20s");
+        assert_eq!(check(&[(0, Hook::ToolStarted)], Some((600, Choice::Idle)), 660), "working 11m");
+    }
+
+    #[test]
+    fn no_hook_lifts_do_not_disturb() {
+        assert_eq!(check(&[(10, Hook::ToolStarted), (20, Hook::TurnEnded)], Some((0, Choice::Dnd)), 7200), "dnd 2h");
+    }
+
+    #[test]
+    fn a_usage_limit_ends_by_itself_and_a_login_does_not() {
+        let blocked = |obstacle| [(0, Hook::Blocked(obstacle)), (60, Hook::StillIdle)];
+        assert_eq!(check(&blocked(Obstacle::UsageLimit), None, 600), "blocked 10m");
+        assert_eq!(check(&blocked(Obstacle::UsageLimit), None, 3600), "idle? 30m");
+        assert_eq!(check(&blocked(Obstacle::Login), None, 3600), "blocked 1h");
+    }
+
+    #[test]
+    fn calls_alone_give_a_guess() {
+        let mut presence = Presence::new(second(0));
+        presence.called(second(5));
+        let at = |now, waits| {
+            Some(presence.standing(None, waits, second(now)))
+                .map(|standing| (standing.status, standing.unsure, standing.busy))
+        };
+        assert_eq!(at(6, false), Some((Status::Working, true, false)));
+        assert_eq!(at(6, true), Some((Status::Idle, false, false)));
+        assert_eq!(at(60, false), Some((Status::Idle, true, false)));
     }
 }

@@ -17,6 +17,9 @@ impl State {
             (Status::Offline, _) => "offline; it waits in the mailbox",
             _ if seq <= agent.record.inherited => "sent to an earlier conversation with this name; read by inbox only",
             _ if priority == Priority::Low => "low priority; read by inbox only",
+            _ if !agent.mailbox.lanes_of(seq, post).any(|lane| lane.may_wake(seq)) => {
+                "not mentioned; read by inbox only"
+            }
             (_, None | Some(Wake::Off)) => "cannot be woken; read by inbox only",
             (Status::Dnd, _) => "do not disturb; it waits until that is lifted",
             (Status::Blocked, _) => {

@@ -13,6 +13,7 @@ CREATE TABLE log (
     at INTEGER NOT NULL,
     message TEXT,
     reply_to TEXT,
+    -- Of the body as first written. It is no longer that of a retracted post, whose text is erased.
     digest BLOB NOT NULL,
     hash BLOB NOT NULL,
     body BLOB NOT NULL

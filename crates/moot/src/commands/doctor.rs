@@ -12,9 +12,20 @@ use agentmoot_protocol::render::count;
 use agentmoot_protocol::{Code, Error, Result, Span};
 
 use super::Context;
-use super::install::{is_present, on_path, setup};
+use super::install::{find_client, is_present, setup};
+use super::prove_wake::prove_wake;
 
-pub fn doctor(context: &Context, _: Doctor) -> Result<ExitCode> {
+pub fn doctor(context: &Context, op: Doctor) -> Result<ExitCode> {
+    let checks = match op.wake {
+        Some(agent) => prove_wake(&mut context.client()?, &agent),
+        None => everything(context)?,
+    };
+    let ok = checks.iter().all(|check| check.verdict != Verdict::Failed);
+    context.console.print(&Diagnosis { ok, checks })?;
+    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn everything(context: &Context) -> Result<Vec<Check>> {
     let (home, setup) = (Home::from_env()?, setup(true)?);
     let present: Vec<_> = agentmoot_adapters::ALL.into_iter().filter(|adapter| is_present(*adapter, &setup)).collect();
     let mut checks: Vec<_> = present.iter().flat_map(|adapter| client(*adapter, &setup)).collect();
@@ -38,18 +49,12 @@ pub fn doctor(context: &Context, _: Doctor) -> Result<ExitCode> {
                 .map(|length| format!("whole, and so is the log's chain of {}", count(length, "hash link"))),
         ),
     ]);
-    let ok = checks.iter().all(|check| check.verdict != Verdict::Failed);
-    context.console.print(&Diagnosis { ok, checks })?;
-    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(checks)
 }
 
 fn client(adapter: &dyn Adapter, setup: &Setup) -> Vec<Check> {
     let name = adapter.name();
-    let missing = || {
-        Code::NotFound
-            .error(format!("{name} is not on the PATH"), format!("Install {}, or put it on the PATH.", adapter.title()))
-    };
-    let found = Check::of(name, on_path(name).map(|path| path.display().to_string()).ok_or_else(missing)).mild();
+    let found = Check::of(name, find_client(adapter).map(|path| path.display().to_string())).mild();
     let parts = adapter.parts(setup).into_iter().map(|part| {
         let check = Check::of(format!("{name} {}", part.what), installed(name, &part));
         if part.optional { check.mild() } else { check }
@@ -62,9 +67,9 @@ fn installed(client: &str, part: &Part) -> Result<String> {
     if part.plan(Intent::Install)?.0 == Action::Unchanged {
         return Ok(path.to_string());
     }
-    let problem = match part.plan(Intent::Remove)?.0 {
-        Action::Unchanged => format!("missing from {path}"),
-        _ => format!("incomplete in {path}, or made for another binary or MOOT_HOME"),
+    let problem = match part.is_present() {
+        true => format!("incomplete in {path}, or made for another binary or MOOT_HOME"),
+        false => format!("missing from {path}"),
     };
     Err(Code::NotFound.error(problem, format!("Run `moot install {client}`.")))
 }

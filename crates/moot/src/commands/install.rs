@@ -8,11 +8,16 @@ use agentmoot_mcp::guide::guide;
 use agentmoot_protocol::catalogue::Operation;
 use agentmoot_protocol::ops::setup::{Action, Changes, Guide, Install, Skill, Uninstall};
 use agentmoot_protocol::{Code, Result};
+use serde_json::json;
 
 use super::Context;
 
 pub fn install(_: &Context, op: Install) -> Result<Changes> {
     let setup = setup(!op.no_hooks)?;
+    if op.print {
+        let entry = json!({ "mcpServers": { "moot": { "command": setup.program, "args": ["mcp"], "env": setup.environment() } } });
+        return Ok(Changes { dry_run: true, snippet: Some(format!("{entry:#}")), ..Changes::default() });
+    }
     let mut adapters = chosen(&op.clients)?;
     adapters.retain(|adapter| !op.clients.is_empty() || is_present(*adapter, &setup));
     if adapters.is_empty() {
@@ -27,7 +32,7 @@ pub fn install(_: &Context, op: Install) -> Result<Changes> {
     let next =
         format!("Start or restart {} in two projects, and tell one to ask the other something.", titles.join(" or "));
     let next = [next].into_iter().chain(adapters.iter().filter_map(|adapter| adapter.advice(&setup)));
-    Ok(Changes { dry_run: op.dry_run, changes, next: next.filter(|_| !op.dry_run).collect() })
+    Ok(Changes { dry_run: op.dry_run, changes, next: next.filter(|_| !op.dry_run).collect(), snippet: None })
 }
 
 pub fn uninstall(_: &Context, op: Uninstall) -> Result<Changes> {
@@ -42,14 +47,14 @@ pub fn uninstall(_: &Context, op: Uninstall) -> Result<Changes> {
         true => "There was nothing of moot's to take out.".into(),
         false => format!("Mail and history stay in {}.", Home::from_env()?.folder().display()),
     };
-    Ok(Changes { dry_run: op.dry_run, changes, next: vec![next] })
+    Ok(Changes { dry_run: op.dry_run, changes, next: vec![next], snippet: None })
 }
 
 pub fn skill(context: &Context, op: Skill) -> Result<Guide> {
     let install = || {
         context.permit(&Install::SPEC)?;
         let changes = apply(&skills(&setup(true)?), Intent::Install, false)?;
-        Ok(Changes { dry_run: false, changes, next: Vec::new() })
+        Ok(Changes { dry_run: false, changes, next: Vec::new(), snippet: None })
     };
     Ok(Guide { text: guide(), installed: op.install.then(install).transpose()? })
 }
@@ -74,7 +79,16 @@ pub fn is_present(adapter: &dyn Adapter, setup: &Setup) -> bool {
     adapter.is_configured(setup) || on_path(adapter.name()).is_some()
 }
 
-pub fn on_path(program: &str) -> Option<PathBuf> {
+pub fn find_client(adapter: &dyn Adapter) -> Result<PathBuf> {
+    on_path(adapter.name()).ok_or_else(|| {
+        Code::NotFound.error(
+            format!("{} is not on the PATH", adapter.name()),
+            format!("Install {}, or put it on the PATH.", adapter.title()),
+        )
+    })
+}
+
+fn on_path(program: &str) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?)
         .map(|folder| folder.join(program))
         .find(|path| path.is_absolute() && path.is_file())

@@ -5,7 +5,12 @@ mod demo;
 mod doctor;
 mod hook;
 mod install;
+mod launch;
 mod learn;
+mod prove_wake;
+mod service;
+mod setup;
+mod statusline;
 
 use std::process::ExitCode;
 
@@ -15,10 +20,19 @@ use agentmoot_protocol::catalogue::{self, Caller, Input, Operation, Spec};
 use agentmoot_protocol::wire::Role;
 use agentmoot_protocol::{Error, Kind, Name, Result};
 
+pub use self::setup::is_set_up;
 use crate::console::Console;
 
 fn routes() -> Vec<Route> {
     vec![
+        own(launch::launch::<0>),
+        own(launch::launch::<1>),
+        own(launch::launch::<2>),
+        own(launch::launch::<3>),
+        printing(statusline::statusline),
+        printing(setup::setup),
+        printing(service::install),
+        printing(service::uninstall),
         printing(install::install),
         printing(install::uninstall),
         printing(install::skill),

@@ -1,6 +1,7 @@
 //! Every test that drives the real `moot` binary, in one test binary.
 
 mod client;
+mod conversations;
 mod crashes;
 mod delivery;
 mod harness;
@@ -10,5 +11,6 @@ mod lifecycle;
 mod mcp;
 mod operations;
 mod real;
+mod status;
 mod storage;
 mod waking;

@@ -7,17 +7,23 @@ use serde::{Deserialize, Serialize};
 use super::channels::with_role;
 use crate::catalogue::{Effect, Entry, Operation, Site, Spec};
 use crate::render::{Page, Reader, Render, count};
-use crate::{Address, Kind, Name, Result, Status, Target, Timestamp, quote};
+use crate::wire::Wake;
+use crate::{Address, Kind, Name, Obstacle, Result, Status, Target, Timestamp, quote};
 
-pub(super) const ALL: &[Entry] =
-    &[Entry::of::<Peers>(), Entry::of::<Whoami>(), Entry::of::<AgentRename>(), Entry::of::<AgentRemove>()];
+pub(super) const ALL: &[Entry] = &[
+    Entry::of::<Peers>(),
+    Entry::of::<Whoami>(),
+    Entry::of::<ProfileSet>(),
+    Entry::of::<AgentRename>(),
+    Entry::of::<AgentRemove>(),
+];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, Args)]
 #[serde(default)]
 pub struct Peers {
-    /// Words to look for
+    /// Words for the skill, role or project that you need
     pub query: Option<String>,
-    /// Also list agents that have long been gone
+    /// Also list agents that have long been gone, and for a person hidden ones
     #[arg(long)]
     pub all: bool,
 }
@@ -51,10 +57,24 @@ pub struct Peer {
     pub kind: Kind,
     pub status: Status,
     pub since: Timestamp,
+    /// The status is a guess, or rests on an old report.
+    pub unsure: bool,
+    pub blocked_on: Option<Obstacle>,
+    /// Whether mail can start a turn of its, and else how mail reaches it.
+    pub wakeable: bool,
+    pub wake: Wake,
     pub client: Option<String>,
+    pub model: Option<String>,
     pub project: Option<String>,
+    pub branch: Option<String>,
+    pub title: Option<String>,
+    pub summary: Option<String>,
+    pub capabilities: Vec<String>,
+    pub hidden: bool,
     pub channels: Vec<Membership>,
     pub unread: usize,
+    pub sent: usize,
+    pub received: usize,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -64,18 +84,38 @@ pub struct Membership {
 }
 
 impl Peer {
-    fn row(&self, page: &Page) -> [String; 6] {
-        let project = self.project.as_deref().unwrap_or_default();
-        let project =
-            if page.reader == Reader::Model { project.rsplit('/').next().unwrap_or_default() } else { project };
-        let channels: Vec<_> = self.channels.iter().map(|one| with_role(&one.address, one.role.as_deref())).collect();
+    fn row(&self, page: &Page) -> [String; 7] {
+        let obstacle = self.blocked_on.map(|obstacle| format!(" on {obstacle}")).unwrap_or_default();
+        let wake = match self.wake {
+            _ if self.status == Status::Offline => "",
+            _ if self.wakeable => "wakeable",
+            Wake::Hooks | Wake::Waiter => "no wake: mail at its next hook",
+            _ => "no wake: reads inbox",
+        };
+        let project = self.project.as_deref().map(|path| {
+            let folder = if page.reader == Reader::Model { path.rsplit('/').next().unwrap_or_default() } else { path };
+            format!("in {folder}{}", self.branch.as_ref().map(|branch| format!(" ({branch})")).unwrap_or_default())
+        });
+        let words =
+            [&self.title, &self.summary].into_iter().flatten().map(|words| format!("{:?}", quote::label(words)));
+        let can =
+            (!self.capabilities.is_empty()).then(|| format!("can {:?}", quote::label(&self.capabilities.join(", "))));
+        let channels = self.channels.iter().map(|one| with_role(&one.address, one.role.as_deref()));
+        let about: Vec<_> =
+            self.hidden.then(|| "hidden".into()).into_iter().chain(channels).chain(words).chain(can).collect();
         [
             self.name.to_string(),
-            format!("{} {}", self.status, (page.now - self.since).rough()),
-            self.client.as_deref().map(quote::label).unwrap_or_default(),
-            if project.is_empty() { String::new() } else { format!("in {}", quote::label(project)) },
+            format!(
+                "{}{}{obstacle} {}",
+                self.status,
+                if self.unsure { "?" } else { "" },
+                (page.now - self.since).rough()
+            ),
+            self.client.as_deref().map_or("script".into(), quote::label),
+            wake.into(),
+            quote::label(&project.unwrap_or_default()),
             if self.unread > 0 { format!("{} unread", self.unread) } else { String::new() },
-            channels.join(" "),
+            about.join(" "),
         ]
     }
 }
@@ -105,10 +145,76 @@ impl Operation for Whoami {
 impl Render for Peer {
     fn render(&self, page: &mut Page) {
         page.line(format_args!("{} ({})", self.address, self.kind));
-        let [_, _, details @ ..] = self.row(page);
-        if details.iter().any(|detail| !detail.is_empty()) {
-            page.table([details]);
-        }
+        let [_, status, client, wake, project, unread, about] = self.row(page);
+        let cells = if self.kind == Kind::Agent {
+            vec![status, client, wake, project, unread, about]
+        } else {
+            vec![unread, about]
+        };
+        cells.iter().filter(|cell| !cell.is_empty()).for_each(|cell| page.line(format_args!("  {cell}")));
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, Args)]
+#[serde(default)]
+pub struct ProfileSet {
+    /// Your role, in a few words; empty clears it
+    #[arg(long)]
+    pub title: Option<String>,
+    /// What you are working on now
+    #[arg(long)]
+    pub summary: Option<String>,
+    /// What you are good at, for others to find you by
+    #[arg(long, value_delimiter = ',', value_name = "LIST")]
+    pub capabilities: Option<Vec<String>>,
+    /// The model behind you, where your client does not say
+    #[arg(long)]
+    pub model: Option<String>,
+    /// Stay out of peers and *, and still get direct mail
+    #[arg(long, num_args = 0..=1, default_missing_value = "true", value_name = "BOOL")]
+    pub hidden: Option<bool>,
+    /// For a person: the agent to describe
+    #[arg(long)]
+    pub agent: Option<Target>,
+}
+
+impl Operation for ProfileSet {
+    const SPEC: Spec = Spec::new(
+        Site::Daemon,
+        "profile.set",
+        "Describe yourself, so that others find you in peers; or hide",
+        "profile set --agent api --summary \"Moving auth to OAuth\"",
+    )
+    .for_agents()
+    .changes(Effect::Mesh);
+    type Output = Profile;
+
+    fn check(&self) -> Result<()> {
+        let capabilities = self.capabilities.as_ref().map(|all| all.join(","));
+        let labels = [
+            ("title", &self.title),
+            ("summary", &self.summary),
+            ("model", &self.model),
+            ("list of capabilities", &capabilities),
+        ];
+        labels.into_iter().try_for_each(|(what, label)| super::check_label(what, label.as_deref()))
+    }
+}
+
+/// What an agent says of itself.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Profile {
+    pub title: Option<String>,
+    pub summary: Option<String>,
+    pub capabilities: Vec<String>,
+    pub model: Option<String>,
+    pub hidden: bool,
+}
+
+impl Render for Profile {
+    fn render(&self, page: &mut Page) {
+        page.line(if self.hidden { "profile saved; hidden from peers and *" } else { "profile saved" });
     }
 }
 

@@ -66,6 +66,9 @@ pub struct ChannelJoin {
     /// Your role in it, in your own words
     #[arg(long)]
     pub role: Option<String>,
+    /// Be woken only by @your-name and by replies to you
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    pub mentions: Option<bool>,
 }
 
 impl Operation for ChannelJoin {
@@ -88,6 +91,8 @@ impl Operation for ChannelJoin {
 pub struct Joined {
     pub channel: Target,
     pub level: Level,
+    /// Only a mention wakes.
+    pub mentions: bool,
     pub members: usize,
     pub topic: Option<String>,
 }
@@ -95,12 +100,9 @@ pub struct Joined {
 impl Render for Joined {
     fn render(&self, page: &mut Page) {
         let topic = self.topic.as_deref().map(|topic| format!(", topic {:?}", quote::label(topic))).unwrap_or_default();
-        page.line(format_args!(
-            "joined {} at level {} ({}{topic})",
-            self.channel,
-            self.level,
-            count(self.members, "member")
-        ));
+        let (members, waking) =
+            (count(self.members, "member"), if self.mentions { "; only a mention wakes" } else { "" });
+        page.line(format_args!("joined {} at level {} ({members}{topic}){waking}", self.channel, self.level));
     }
 }
 

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Silence;
+use super::setup::Changes;
 use crate::catalogue::{Effect, Entry, Operation, Site, Spec};
 use crate::render::{Page, Render};
 
@@ -12,6 +13,8 @@ pub(super) const ALL: &[Entry] = &[
     Entry::of::<DaemonRun>(),
     Entry::of::<DaemonStatus>(),
     Entry::of::<DaemonStop>(),
+    Entry::of::<DaemonInstall>(),
+    Entry::of::<DaemonUninstall>(),
     Entry::of::<Mcp>(),
     Entry::of::<Hook>(),
 ];
@@ -83,6 +86,46 @@ impl Render for Stopped {
             None => page.line("no daemon was running"),
         }
     }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, Args)]
+pub struct DaemonInstall {
+    /// The service manager, if not this system's usual one
+    #[arg(long, value_enum)]
+    pub manager: Option<Manager>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Manager {
+    Systemd,
+    Launchd,
+}
+
+impl Operation for DaemonInstall {
+    const SPEC: Spec = Spec::new(
+        Site::Front,
+        "daemon.install",
+        "Start the daemon at login, as a systemd or launchd user unit",
+        "daemon install",
+    )
+    .changes(Effect::Host);
+    type Output = Changes;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
+pub struct DaemonUninstall {}
+
+impl Operation for DaemonUninstall {
+    const SPEC: Spec = Spec::new(
+        Site::Front,
+        "daemon.uninstall",
+        "Remove that unit; the daemon then starts on first use only",
+        "daemon uninstall",
+    )
+    .changes(Effect::Host)
+    .destructive();
+    type Output = Changes;
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]

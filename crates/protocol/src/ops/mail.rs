@@ -10,8 +10,13 @@ use crate::catalogue::{Effect, Entry, Operation, Site, Spec};
 use crate::render::{Page, Reader, Render};
 use crate::{Address, Code, Id, Message, Priority, Result, Span, State, Target, Targets, Timestamp, limits};
 
-pub(super) const ALL: &[Entry] =
-    &[Entry::of::<Send>(), Entry::of::<Inbox>(), Entry::of::<Trace>(), Entry::of::<MessageGet>()];
+pub(super) const ALL: &[Entry] = &[
+    Entry::of::<Send>(),
+    Entry::of::<Inbox>(),
+    Entry::of::<Trace>(),
+    Entry::of::<MessageGet>(),
+    Entry::of::<MessageRetract>(),
+];
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
 pub struct Send {
@@ -39,6 +44,10 @@ pub struct Send {
     #[arg(long, value_name = "T")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires: Option<Span>,
+    /// Id of an earlier message of yours that this replaces; it is retracted if unread
+    #[arg(long, value_name = "ID")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub supersedes: Option<Id>,
     /// A key of your own: sending again with it stores nothing twice
     #[arg(long, value_name = "KEY")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -55,6 +64,7 @@ impl Send {
             wait: None,
             no_reply: false,
             expires: None,
+            supersedes: None,
             id: None,
         }
     }
@@ -112,6 +122,12 @@ pub struct Sent {
     pub repeated: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<Message>,
+    /// What moot has to say in place of an answer, such as that the recipient has gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notice: Option<Message>,
+    /// Those who already had the message that this one supersedes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub too_late_for: Vec<Address>,
     /// The wait ended with no answer.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub timed_out: bool,
@@ -126,18 +142,21 @@ pub struct Recipient {
     /// For a channel, group or project: how many members are in each state.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counts: Option<BTreeMap<State, usize>>,
+    /// Mail from this recipient that the sender has not read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub crossed: Vec<Id>,
 }
 
 impl Recipient {
+    pub fn one(address: Target, state: State, reason: Option<String>) -> Self {
+        Self { address, state, reason, counts: None, crossed: Vec::new() }
+    }
+
     /// A channel, group or project. It stands where the hindmost of its members stands.
     pub fn counted(address: Target, counts: BTreeMap<State, usize>) -> Self {
         let state = counts.keys().next().copied().unwrap_or(State::Stored);
-        Self {
-            address,
-            state,
-            reason: counts.is_empty().then(|| "nobody else has joined".into()),
-            counts: Some(counts),
-        }
+        let reason = counts.is_empty().then(|| "nobody else has joined".into());
+        Self { counts: Some(counts), ..Self::one(address, state, reason) }
     }
 }
 
@@ -150,12 +169,21 @@ impl Render for Sent {
             let state = if counts.is_empty() { recipient.state.to_string() } else { counts };
             [recipient.address.to_string(), state, in_brackets(recipient.reason.as_deref())]
         }));
-        if let Some(answer) = &self.answer {
-            page.message(answer);
+        for recipient in self.recipients.iter().filter(|recipient| !recipient.crossed.is_empty()) {
+            page.line(format_args!("This crossed unread mail from {}: read your inbox.", recipient.address));
         }
+        too_late(page, &self.too_late_for);
+        self.answer.iter().chain(&self.notice).for_each(|message| page.message(message));
         if self.timed_out {
             page.line("No answer yet. It will come as mail; do not send again.");
         }
+    }
+}
+
+fn too_late(page: &mut Page, readers: &[Address]) {
+    if !readers.is_empty() {
+        let names: Vec<_> = readers.iter().map(|reader| reader.name().as_str()).collect();
+        page.line(format_args!("Too late to take back from {}.", names.join(", ")));
     }
 }
 
@@ -305,5 +333,38 @@ pub struct Fetched {
 impl Render for Fetched {
     fn render(&self, page: &mut Page) {
         page.message_from(&self.message, self.offset);
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
+pub struct MessageRetract {
+    /// The id of a message that you sent
+    pub id: Id,
+}
+
+impl Operation for MessageRetract {
+    const SPEC: Spec = Spec::new(
+        Site::Daemon,
+        "message.retract",
+        "Take back a message that has not been read yet, and erase its text",
+        "message retract d2k4mz8q0w7c1xhb",
+    )
+    .for_agents()
+    .changes(Effect::Mesh)
+    .destructive();
+    type Output = Retracted;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Retracted {
+    pub id: Id,
+    /// Recipients who already had it.
+    pub too_late_for: Vec<Address>,
+}
+
+impl Render for Retracted {
+    fn render(&self, page: &mut Page) {
+        page.line(format_args!("retracted {}", self.id));
+        too_late(page, &self.too_late_for);
     }
 }

@@ -8,8 +8,10 @@ pub mod agents;
 pub mod channels;
 pub mod config;
 pub mod daemon;
+pub mod launch;
 pub mod mail;
 pub mod setup;
+pub mod status;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,8 +19,8 @@ use crate::catalogue::Entry;
 use crate::render::{Page, Render};
 use crate::{Code, Result, limits};
 
-pub(crate) const FAMILIES: [&[Entry]; 6] =
-    [mail::ALL, agents::ALL, channels::ALL, setup::ALL, config::ALL, daemon::ALL];
+pub(crate) const FAMILIES: &[&[Entry]] =
+    &[mail::ALL, agents::ALL, channels::ALL, status::ALL, launch::ALL, setup::ALL, config::ALL, daemon::ALL];
 
 /// The output of an operation that has nothing to say, or has said it on its own.
 #[derive(Debug, Serialize, Deserialize)]

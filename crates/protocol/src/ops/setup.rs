@@ -11,6 +11,7 @@ use crate::catalogue::{Caller, Effect, Entry, Operation, Site, Spec};
 use crate::render::{Page, Render};
 
 pub(super) const ALL: &[Entry] = &[
+    Entry::of::<Setup>(),
     Entry::of::<Install>(),
     Entry::of::<Uninstall>(),
     Entry::of::<Doctor>(),
@@ -21,6 +22,16 @@ pub(super) const ALL: &[Entry] = &[
 ];
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
+pub struct Setup {}
+
+impl Operation for Setup {
+    const SPEC: Spec =
+        Spec::new(Site::Front, "setup", "Walk through set-up, asking before each change; bare moot does too", "setup")
+            .changes(Effect::Host);
+    type Output = Changes;
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, Args)]
 pub struct Install {
     /// The coding agents to wire up; without any, those that are found
     #[arg(value_name = "CLIENT")]
@@ -31,6 +42,9 @@ pub struct Install {
     /// Show what would change, and change nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// Print the entry for any other MCP client, and change nothing
+    #[arg(long, conflicts_with_all = ["clients", "no_hooks", "dry_run"])]
+    pub print: bool,
 }
 
 impl Operation for Install {
@@ -62,12 +76,15 @@ impl Operation for Uninstall {
     type Output = Changes;
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Changes {
     pub dry_run: bool,
     pub changes: Vec<Change>,
     /// What the person does next.
     pub next: Vec<String>,
+    /// For `install --print`: JSON for another client's settings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snippet: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -94,12 +111,16 @@ impl Render for Changes {
         page.table(self.changes.iter().map(|one| {
             [one.client.clone(), format!("{would}{}", one.action), one.path.clone(), format!("({})", one.what)]
         }));
-        self.next.iter().for_each(|step| page.line(step));
+        self.snippet.iter().chain(&self.next).for_each(|step| page.line(step));
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
-pub struct Doctor {}
+pub struct Doctor {
+    /// Instead, prove that this running agent can be woken; it costs the agent one turn
+    #[arg(long, value_name = "AGENT")]
+    pub wake: Option<crate::Target>,
+}
 
 impl Operation for Doctor {
     const SPEC: Spec =

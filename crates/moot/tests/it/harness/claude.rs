@@ -83,6 +83,12 @@ impl Claude<'_> {
         Some(lines[1]["message"]["content"].as_str().unwrap().into())
     }
 
+    /// How many doorbells have rung since the last look. A ping follows them on their way, so none is missed.
+    pub fn rung_by_now(&self) -> usize {
+        self.moot("ping").arg(self.moot("whoami").json()["name"].as_str().unwrap()).text();
+        std::iter::from_fn(|| self.rung()).count()
+    }
+
     #[track_caller]
     pub fn doorbell(&self) -> String {
         wait_for("a doorbell", || self.rung())

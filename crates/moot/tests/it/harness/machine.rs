@@ -160,6 +160,8 @@ fn filters(root: &Path) -> insta::Settings {
         (r"\b[0-9a-hjkmnp-tv-z]{16}\b".into(), "[id]"),
         (r"(\d{4}-\d\d-\d\d[T ])?\d\d:\d\d(:\d\d(\.\d+)?)?Z?".into(), "[time]"),
         (r"(\+|oldest |in |idle |working |blocked |offline )\d+(\.\d+)?m?s\b".into(), "$1[span]"),
+        (r#"(round_trip_ms":|answers in )[\d.]+"#.into(), "$1[span]"),
+        (r"after \d+m?s".into(), "after [span]"),
         (r#"(pid":|pid |process )\d+"#.into(), "$1[pid]"),
         (literal(&env!("CARGO_PKG_VERSION")), "[version]"),
         // Columns are as wide as what was hidden in them.

@@ -10,12 +10,14 @@
 
 mod agent;
 mod claude;
+mod clock;
 mod host;
 mod machine;
 mod run;
 mod wait;
 
 pub use self::agent::Agent;
+pub use self::clock::Clock;
 pub use self::machine::{Machine, signal};
 pub use self::run::Run;
 pub use self::wait::{wait_for, wait_until};

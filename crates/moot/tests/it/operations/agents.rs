@@ -1,4 +1,5 @@
 use insta::assert_snapshot;
+use serde_json::json;
 
 use crate::harness::{Machine, column};
 
@@ -112,4 +113,53 @@ fn agent_remove_refuses_a_running_agent_and_any_caller_but_the_person() {
     forbidden: only a person may run `agent.remove`, and this is an agent
     Ask your person to run `moot agent remove` in a terminal of their own.
     ");
+}
+
+#[test]
+fn peers_says_what_each_is_and_whether_it_can_be_woken() {
+    let machine = Machine::new();
+    std::fs::write(machine.folder("api/.git").join("HEAD"), "ref: refs/heads/oauth\n").unwrap();
+    let api = machine.agent("api").claude("one");
+    let mut web = machine.agent("web").start();
+    api.hook_until("blocked", "PermissionRequest", json!({}));
+    machine
+        .moot("profile set --agent api --title Backend --summary 'Moving auth' --capabilities rust,sql --model m1")
+        .text();
+    machine.moot("send api hello").text();
+    assert_snapshot!(machine.moot("peers backend").json()["peers"], @"");
+    assert_snapshot!(web.tool("peers", json!({})).lines().nth(1).unwrap(), @"");
+    assert!(api.moot("peers").text().contains("no wake: reads inbox"));
+}
+
+#[test]
+fn profile_set_makes_an_agent_easy_to_find() {
+    let machine = Machine::new();
+    machine.mailboxes(&["api", "db", "web"]);
+    assert_snapshot!(machine.moot("--as db profile set --title 'Database owner' --capabilities postgres,migrations").json(), @"");
+    machine.moot("--as api profile set --summary 'Waiting for a migration'").text();
+    assert_eq!(column(&machine.moot("peers 'who knows migration?'").json()["peers"], "name"), ["db", "api"]);
+    assert_snapshot!(machine.moot("--as db profile set --title ''").json(), @"");
+}
+
+#[test]
+fn profile_set_hides_an_agent_from_listings_and_everyone_but_not_from_direct_mail() {
+    let machine = Machine::new();
+    machine.mailboxes(&["api", "ghost", "web"]);
+    machine.moot("--as ghost profile set --hidden").text();
+    assert_eq!(column(&machine.moot("--as api peers --all").json()["peers"], "name"), ["web"]);
+    assert_eq!(column(&machine.moot("peers --all").json()["peers"], "name"), ["api", "ghost", "web"]);
+    machine.moot("--as api send * all").text();
+    machine.moot("--as api send ghost direct").text();
+    machine.moot("--as ghost profile set --hidden false").text();
+    machine.moot("--as api send * again").text();
+    assert_eq!(machine.inbox("ghost"), ["direct", "again"]);
+}
+
+#[test]
+fn profile_set_refuses_another_agent_and_an_essay() {
+    let machine = Machine::new();
+    machine.mailboxes(&["api", "web"]);
+    assert_snapshot!(machine.moot("--as api profile set --agent web --title x").refusal(), @"");
+    assert_snapshot!(machine.moot("profile set --title x").refusal(), @"");
+    assert_snapshot!(machine.moot("--as api profile set --summary").arg("x".repeat(201)).refusal(), @"");
 }

@@ -102,3 +102,25 @@ fn config_set_refuses_a_bad_value_and_an_agent() {
     ");
     assert!(!machine.moot_home.join("config.toml").exists());
 }
+
+#[test]
+fn daemon_install_writes_an_enabled_unit_that_daemon_uninstall_removes() {
+    let machine = Machine::new();
+    let enabled = machine.home.join(".config/systemd/user/default.target.wants/moot.service");
+    assert_snapshot!(machine.moot("daemon install").json(), @"");
+    assert_snapshot!(std::fs::read_to_string(&enabled).unwrap(), @"");
+    machine.moot("daemon install --manager launchd").text();
+    assert_snapshot!(std::fs::read_to_string(machine.home.join("Library/LaunchAgents/moot.daemon.plist")).unwrap(), @"");
+    assert_snapshot!(machine.moot("daemon uninstall").json(), @"");
+    assert!(!enabled.is_symlink());
+}
+
+#[test]
+fn daemon_uninstall_and_install_leave_a_unit_of_the_users_alone() {
+    let machine = Machine::new();
+    let unit = machine.folder("home/.config/systemd/user").join("moot.service");
+    std::fs::write(&unit, "[Service]\n").unwrap();
+    assert_snapshot!(machine.moot("daemon install").refusal(), @"");
+    assert_snapshot!(machine.moot("daemon uninstall").text(), @"");
+    assert!(unit.exists());
+}

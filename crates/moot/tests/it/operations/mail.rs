@@ -217,3 +217,33 @@ fn message_get_fetches_a_message_again_for_those_who_may_see_it() {
     Copy the id from `send` or from the mail; old history is not kept.
     ");
 }
+
+#[test]
+fn message_retract_takes_back_what_is_unread_and_erases_it() {
+    let machine = Machine::new();
+    machine.mailboxes(&["api", "web"]);
+    machine.moot("--as api channel create build").text();
+    machine.moot("--as web channel join build").text();
+    let id = machine.moot("send '#build' 'the secret'").id();
+    assert_eq!(machine.inbox("web"), ["the secret"]);
+    assert_snapshot!(machine.moot("message retract").arg(&id).json(), @"");
+    assert!(machine.inbox("api").is_empty());
+    assert_eq!(machine.state(&id), "refused: its sender took it back");
+    for line in ["history build".into(), format!("message get {id}")] {
+        assert!(!machine.moot(&line).text().contains("secret"), "{line}");
+    }
+    assert!(machine.moot("doctor").text().contains("whole"));
+}
+
+#[test]
+fn message_retract_refuses_what_was_read_or_pushed_and_what_is_anothers() {
+    let machine = Machine::new();
+    machine.mailboxes(&["api"]);
+    let mut web = machine.agent("web").with("--wake channel").start();
+    let (read, pushed) = (machine.moot("send api one").id(), machine.moot("send web two").id());
+    assert_snapshot!(machine.moot("--as api message retract").arg(&read).refusal(), @"");
+    machine.inbox("api");
+    web.push();
+    assert_snapshot!(machine.moot("message retract").arg(&read).refusal(), @"");
+    assert!(machine.moot("message retract").arg(&pushed).refusal().starts_with("conflict"));
+}

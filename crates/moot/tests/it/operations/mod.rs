@@ -5,8 +5,10 @@
 mod agents;
 mod channels;
 mod daemon;
+mod launch;
 mod mail;
 mod setup;
+mod status;
 
 use std::path::Path;
 use std::{env, fs};

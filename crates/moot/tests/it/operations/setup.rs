@@ -106,3 +106,62 @@ fn ops_says_who_may_call_what_and_starts_no_daemon() {
     ");
     assert!(!machine.moot_home.exists());
 }
+
+#[test]
+fn install_prints_the_entry_for_any_other_client() {
+    let machine = Machine::new();
+    let entry: serde_json::Value = serde_json::from_str(&machine.moot("install --print").text()).unwrap();
+    assert_snapshot!(entry, @"");
+    assert_eq!(std::fs::read_dir(&machine.home).unwrap().count(), 0);
+}
+
+#[test]
+fn setup_is_what_bare_moot_does_until_a_client_is_wired_up() {
+    let machine = Machine::new();
+    assert_snapshot!(machine.moot("setup").json(), @"");
+    machine.folder("home/.claude");
+    assert_snapshot!(machine.moot("").text(), @"");
+    assert!(!machine.home.join(".claude.json").exists());
+    assert!(machine.moot("setup --as api").refusal().starts_with("forbidden"));
+    machine.moot("install").text();
+    assert!(machine.moot("").text().contains("No other agent has connected yet"));
+}
+
+#[test]
+fn setup_asks_before_each_change_on_a_terminal() {
+    for (answers, changes) in [("n\n", [false, false]), ("\n\n", [true, false]), ("y\ny\n", [true, true])] {
+        let machine = Machine::new();
+        machine.folder("home/.claude");
+        let said = machine.script("", r#"MOOT="$0" script -qec '"$MOOT"' /dev/null"#).stdin(answers).text();
+        assert!(said.contains("Make these changes?"), "{said}");
+        assert_eq!(
+            [".claude.json", ".config/systemd/user/moot.service"].map(|file| machine.home.join(file).exists()),
+            changes
+        );
+    }
+}
+
+#[test]
+fn doctor_proves_a_wake() {
+    let machine = Machine::new();
+    let api = machine.agent("api").claude("one");
+    let doctor = machine.moot("doctor --wake api --json").spawn();
+    assert!(api.wake().contains("Do nothing"));
+    assert_snapshot!(doctor.finish().success(), @"");
+}
+
+#[test]
+fn doctor_names_the_step_at_which_a_wake_fails() {
+    let machine = Machine::new();
+    machine.mailboxes(&["gone"]);
+    let (_polling, _busy) = (machine.agent("polling").start(), machine.agent("busy").claude("one"));
+    machine.moot("presence set dnd --agent busy").text();
+    let failure = |agent| {
+        let outcome = machine.moot("doctor --json --wake").arg(agent).outcome();
+        let checks = serde_json::from_str::<serde_json::Value>(&outcome.stdout).unwrap()["checks"].take();
+        let last = checks.as_array().unwrap().last().unwrap();
+        assert_eq!((outcome.code, last["verdict"].as_str()), (Some(1), Some("failed")));
+        format!("{}: {}", last["name"], last["detail"])
+    };
+    assert_snapshot!(["gone", "polling", "busy"].map(failure).join("\n"), @"");
+}

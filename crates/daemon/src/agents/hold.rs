@@ -1,0 +1,148 @@
+//! Gives a mailbox to the processes of an agent, and stores that.
+
+use agentmoot_host::Process;
+use agentmoot_hub::{MemberId, Tx, members};
+use agentmoot_protocol::wire::{Origin, Project};
+use agentmoot_protocol::{Address, Code, Kind, Name, Result, Seq, quote};
+
+use super::claim::{Applicant, Claim, claim};
+use super::greet::impersonation;
+use super::{Holder, Record};
+use crate::state::State;
+
+/// The holder that an MCP server makes.
+pub fn server(client: &str, lineage: &[Process], origin: Option<Origin>) -> Result<Holder> {
+    let server = *lineage.first().ok_or_else(|| {
+        Code::Unavailable
+            .error("the daemon cannot see this process", "Run `moot daemon stop`, and start it outside any sandbox.")
+    })?;
+    let Origin { process, conversation } = origin.unwrap_or_default();
+    // Everything descends from process 1, so it is nobody's host.
+    let host = lineage.get(1).copied().filter(|host| host.pid > 1);
+    Ok(Holder {
+        client: quote::start(client, 40).into(),
+        server,
+        host,
+        sole: process.is_some() && host.is_some(),
+        conversation,
+        folder: server.folder().map(|folder| folder.to_string_lossy().into()),
+        launcher: None,
+    })
+}
+
+/// The holder that a launcher makes, until the server of the client that it becomes takes over.
+pub fn launcher(client: &str, lineage: &[Process]) -> Result<Holder> {
+    server(client, lineage, None).map(|holder| Holder {
+        host: Some(holder.server),
+        launcher: Some(holder.server),
+        ..holder
+    })
+}
+
+pub fn attach(
+    state: &State,
+    tx: &mut Tx,
+    name: Option<Name>,
+    project: &Project,
+    holder: Holder,
+    lineage: &[Process],
+) -> Result<MemberId> {
+    let blank = Record::default();
+    let known: Vec<_> = state
+        .roster
+        .members()
+        .map(|member| (member, state.agents.get(&member.id).map_or(&blank, |agent| &agent.record)))
+        .collect();
+    let resumed = holder.conversation.as_ref().map(|id| conversation_owner(tx, id)).transpose()?.flatten();
+    let claim = claim(
+        &Applicant { name: name.as_ref(), project, holder: &holder, lineage, resumed },
+        &known,
+        Process::is_alive,
+    )?;
+    // A server that an agent's shell starts may be a new agent, but not one that exists.
+    let outer = &lineage[lineage.len().min(if holder.sole { 2 } else { 1 })..];
+    let is_inside = |(_, record): &(_, &Record)| {
+        record.holder.as_ref().is_some_and(|old| old.sole && old.host.is_some_and(|host| outer.contains(&host)))
+    };
+    if name.is_some() && matches!(claim, Claim::Return(_)) && known.iter().any(is_inside) {
+        return Err(impersonation());
+    }
+    let old = |member| state.agents[&member].record.clone();
+    let (member, record) = match claim {
+        Claim::Keep(member) => (member, old(member)),
+        // The profile and the status were the earlier conversation's.
+        Claim::Inherit(member) => (member, Record { automatic: true, inherited: tx.head(), ..Record::default() }),
+        Claim::Return(member) => {
+            let old = old(member);
+            let was_last =
+                name.is_none() && old.holder.as_ref().is_some_and(|last| last.conversation == holder.conversation);
+            (
+                member,
+                Record {
+                    inherited: if was_last { old.inherited } else { Seq::START },
+                    automatic: old.automatic && name.is_none(),
+                    ..old
+                },
+            )
+        }
+        Claim::New(ref new) => {
+            (add(state, tx, new.clone(), project)?, Record { automatic: name.is_none(), ..Record::default() })
+        }
+    };
+    if let Claim::Return(member) | Claim::Inherit(member) = claim {
+        members::place(tx, state.member(member)?, project, !record.profile.hidden)?;
+    }
+    let holder = match (&claim, record.holder.clone()) {
+        // Hooks have followed the conversation since the server's environment named it.
+        (Claim::Keep(_), Some(last)) => {
+            let conversation = last.conversation.filter(|_| holder.sole).or(holder.conversation);
+            Holder { conversation, launcher: last.launcher, ..holder }
+        }
+        _ => holder,
+    };
+    hold(tx, member, record, holder).map(|()| member)
+}
+
+fn hold(tx: &Tx, member: MemberId, record: Record, holder: Holder) -> Result<()> {
+    if let Some(conversation) = &holder.conversation {
+        let sql = "INSERT INTO conversations (id, member) VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET member = ?2";
+        tx.db.run(sql, &[conversation, &member])?;
+    }
+    Record { holder: Some(holder), seen_at: tx.now, ..record }.save(tx, member)
+}
+
+fn conversation_owner(tx: &Tx, conversation: &String) -> Result<Option<MemberId>> {
+    tx.db.one("SELECT member FROM conversations WHERE id = ?1", &[conversation])
+}
+
+/// Follows a client into another conversation, and returns the mailbox that it has from now on.
+///
+/// That is the same one, unless the conversation is a resumed one with a free mailbox of its own.
+pub fn note_conversation(state: &State, tx: &Tx, member: MemberId, conversation: &String) -> Result<MemberId> {
+    let record = state.agent(member)?.record.clone();
+    let Some(holder) =
+        record.holder.clone().map(|holder| Holder { conversation: Some(conversation.clone()), ..holder })
+    else {
+        return Ok(member);
+    };
+    let former = conversation_owner(tx, conversation)?.filter(|former| *former != member && record.automatic);
+    let former = former.and_then(|former| Some((former, &state.agents.get(&former)?.record)));
+    match former.filter(|(_, former)| !former.holder.as_ref().is_some_and(|last| last.is_live(Process::is_alive))) {
+        Some((former, its)) => {
+            Record { holder: None, seen_at: tx.now, ..record }.save(tx, member)?;
+            hold(tx, former, Record { inherited: Seq::START, ..its.clone() }, holder).map(|()| former)
+        }
+        None => hold(tx, member, record, holder).map(|()| member),
+    }
+}
+
+pub fn add(state: &State, tx: &mut Tx, name: Name, project: &Project) -> Result<MemberId> {
+    let user = members::get(tx, state.person)?.address.name().clone();
+    // A laptop's host name changes with its network, and an address must not.
+    let machine = state
+        .roster
+        .members()
+        .find_map(|member| member.address.machine().cloned())
+        .unwrap_or_else(agentmoot_host::machine_name);
+    members::add(tx, Address::agent(user, machine, name), Kind::Agent, Some(project.clone()))
+}

@@ -1,0 +1,145 @@
+//! Nobody waits for ever: those who asked an agent something, or asked to hear when it is idle, are
+//! told once when it goes idle or offline.
+
+use agentmoot_hub::posts::{self, Stretch};
+use agentmoot_hub::{Group, MemberId, Post, Tx};
+use agentmoot_protocol::ops::status::{PresenceWatch, Watching};
+use agentmoot_protocol::{Code, Kind, Priority, Result, Seq, Status, Timestamp, limits};
+
+use super::{Filter, notice};
+use crate::calls::Call;
+use crate::chores::Chore;
+use crate::state::State;
+use crate::wake::Standing;
+use crate::writer::Effect;
+
+/// In place of a question's entry: the asker only wants to know when the agent is idle.
+const JUST_WATCHING: Seq = Seq::START;
+
+/// Closes the question that a post answers, and opens the post as one if it is one: direct mail that
+/// its sender waits on or that ends a sentence with a question mark. A notice costs its reader a turn,
+/// so other mail gets none.
+pub fn note(state: &State, tx: &Tx, seq: Seq, post: &Post, answers: Option<Seq>, waits: bool) -> Result<()> {
+    if let Some(question) = answers {
+        tx.db.run("DELETE FROM awaited WHERE member = ?1 AND seq = ?2", &[&post.sender, &question])?;
+    }
+    let named = post.rooms.iter().filter_map(|room| state.roster.member(MemberId(room.0)));
+    for member in named.filter(|member| member.kind == Kind::Agent) {
+        if !post.message.no_reply && (waits || post.message.asks()) {
+            await_member(tx, member.id, seq, post.sender)?;
+        }
+    }
+    Ok(())
+}
+
+fn await_member(tx: &Tx, member: MemberId, seq: Seq, asker: MemberId) -> Result<()> {
+    let sql = "INSERT INTO awaited (member, seq, asker, at) VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
+    tx.db.run(sql, &[&member, &seq, &asker, &tx.now]).map(drop)
+}
+
+pub fn watch(state: &State, tx: &mut Tx, call: &Call, op: PresenceWatch) -> Result<Watching> {
+    let member = state.resolve_agent(&op.agent)?;
+    if member.id == call.caller.member {
+        return Err(
+            Code::InvalidInput.error(format!("{} is your own address", member.address), "`peers` lists the others.")
+        );
+    }
+    let status = state.standing(member.id).status;
+    let watching = !(status == Status::Offline || (status == Status::Idle && !state.is_about_to_wake(member.id)?));
+    if watching {
+        await_member(tx, member.id, JUST_WATCHING, call.caller.member)?;
+        state.rewritten.set(Some(member.id));
+    }
+    Ok(Watching { address: member.address.clone(), status, watching })
+}
+
+pub fn follow_up(state: &State, group: &mut Group, member: MemberId) -> Effect {
+    let standing = state.standing(member);
+    let has_settled = is_at_rest(standing) && standing.since + limits::SETTLING <= state.now;
+    let told = has_settled.then(|| group.change(|tx| tell_askers(state, tx, member, standing)));
+    Box::new(move |state, committed| match told.map(|told| committed.clone().and(told)) {
+        None => state.touched.extend([member]),
+        Some(Ok(())) => {}
+        Some(Err(_)) => state.chores.plan(Chore::FollowUp(member), state.now + limits::SETTLING),
+    })
+}
+
+fn is_at_rest(standing: Standing) -> bool {
+    matches!(standing.status, Status::Idle | Status::Offline)
+}
+
+fn tell_askers(state: &State, tx: &mut Tx, member: MemberId, standing: Standing) -> Result<()> {
+    let Ok(agent) = state.agent(member) else { return Ok(()) };
+    let (name, is_gone) = (state.member(member)?.address.name(), standing.status == Status::Offline);
+    let sql = "SELECT seq, asker FROM awaited WHERE member = ?1 AND at <= ?2 ORDER BY at";
+    for (seq, asker) in tx.db.all::<(Seq, MemberId)>(sql, &[&member, &standing.since])? {
+        if seq == JUST_WATCHING {
+            if !is_gone && state.is_about_to_wake(member)? {
+                continue;
+            }
+            let text = format!("{name} {} {} now.", if standing.unsure { "seems" } else { "is" }, standing.status);
+            notice(state, tx, asker, Priority::Next, None, text)?;
+        } else if let Some(question) =
+            posts::at(tx, seq)?.map(|post| post.message).filter(|message| !message.is_stale(tx.now))
+        {
+            let is_unread = agent.mailbox.is_unread(member.room(), question.priority, seq);
+            // A guess is no ground for giving up on an answer.
+            if !is_gone && (is_unread || !standing.reported) {
+                continue;
+            }
+            let (id, went) = (question.id, standing.status);
+            if !has_written(tx, member, asker, seq)? {
+                let rest = if is_unread { " It will get the message when it is back." } else { "" };
+                notice(
+                    state,
+                    tx,
+                    asker,
+                    Priority::Next,
+                    Some(id),
+                    format!("{name} went {went} without answering {id}.{rest}"),
+                )?;
+            } else if state
+                .parked
+                .iter()
+                .any(|parked| parked.call.caller.member == asker && parked.call.spec.name == "send")
+            {
+                notice(
+                    state,
+                    tx,
+                    asker,
+                    Priority::Low,
+                    Some(id),
+                    format!("{name} wrote to you, though not as a reply, and went {went}. Read your inbox."),
+                )?;
+            }
+        }
+        tx.db.run("DELETE FROM awaited WHERE member = ?1 AND seq = ?2 AND asker = ?3", &[&member, &seq, &asker])?;
+    }
+    Ok(())
+}
+
+/// Whether `sender` sent direct mail to `reader` after an entry. Models often leave out `reply_to`.
+fn has_written(tx: &Tx, sender: MemberId, reader: MemberId, after: Seq) -> Result<bool> {
+    let since = |priority| Stretch { after, ..Stretch::whole(reader.room(), priority) }.newest_by(tx, sender, 1);
+    Priority::ALL.into_iter().try_fold(false, |any, priority| Ok(any || !since(priority)?.is_empty()))
+}
+
+impl State {
+    /// Plans to tell those who wait for an agent, for when it has come to rest.
+    pub fn plan_follow_up(&mut self, member: MemberId, standing: Standing) -> Result<()> {
+        let rests_from = if is_at_rest(standing) { Some(standing.since) } else { standing.changes_at };
+        let sql = "SELECT at FROM awaited WHERE member = ?1 AND at <= ?2 LIMIT 1";
+        if let Some(from) = rests_from
+            && self.mesh.db.one::<Timestamp>(sql, &[&member, &from])?.is_some()
+        {
+            self.chores.plan(Chore::FollowUp(member), from + limits::SETTLING);
+        }
+        Ok(())
+    }
+
+    fn is_about_to_wake(&self, member: MemberId) -> Result<bool> {
+        let agent = self.agent(member)?;
+        let waiting = Filter { unpushed: true, ..Filter::waking(agent.record.inherited) };
+        Ok(self.is_wakeable(member) && agent.mailbox.has(&self.mesh, waiting)?)
+    }
+}

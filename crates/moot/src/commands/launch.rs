@@ -1,0 +1,54 @@
+//! `moot claude` and its like: this process takes a mailbox, and then becomes the client.
+
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+
+use agentmoot_client::{Client, Dial};
+use agentmoot_host::{Home, Program};
+use agentmoot_protocol::catalogue::Operation;
+use agentmoot_protocol::ops::channels::{ChannelCreate, ChannelJoin};
+use agentmoot_protocol::ops::launch::Launch;
+use agentmoot_protocol::wire::Role;
+use agentmoot_protocol::{Code, Error, Result, Target, limits};
+
+use super::Context;
+use super::install::{find_client, setup};
+
+pub fn launch<const CLIENT: usize>(_: &Context, op: Launch<CLIENT>) -> Result<ExitCode> {
+    let adapter = agentmoot_adapters::named(Launch::<CLIENT>::SPEC.name)?;
+    find_client(adapter)?;
+    let mut command = adapter.launch(&setup(true)?)?;
+    let groups = op.groups.iter().map(|group| {
+        let (name, role) =
+            group.split_once(':').map_or((group.as_str(), None), |(name, role)| (name, Some(role.into())));
+        Ok(joining(format!("@{}", name.trim_start_matches('@')).parse()?, role))
+    });
+    let joins: Vec<_> =
+        groups.chain(op.channels.into_iter().map(|channel| Ok(joining(channel, None)))).collect::<Result<_>>()?;
+    // With nothing to arrange, the agent finds its own mailbox, as a resumed conversation must.
+    if op.name.is_some() || !joins.is_empty() {
+        let role =
+            Role::Launcher { name: op.name, project: agentmoot_host::current_project(), client: adapter.name().into() };
+        let mut client = Client::new(Dial { home: Home::from_env()?, role, starter: Some(Program::current()?) });
+        client.welcome(limits::PATIENCE)?;
+        joins.iter().try_for_each(|join| enter(&mut client, join))?;
+    }
+    Err(Error::io(format_args!("start {}", adapter.name()), command.args(op.arguments).exec()))
+}
+
+fn joining(channel: Target, role: Option<String>) -> ChannelJoin {
+    ChannelJoin { channel, role, level: None, mentions: None }
+}
+
+fn enter(client: &mut Client, join: &ChannelJoin) -> Result<()> {
+    match client.call(join) {
+        Err(error) if error.code == Code::NotFound => {
+            // Another launcher may create it first.
+            let created = client.call(&ChannelCreate { name: join.channel.clone(), topic: None });
+            created
+                .map(|created| eprintln!("moot: created {}", created.channel))
+                .or_else(|_| client.call(join).map(drop))
+        }
+        joined => joined.map(drop),
+    }
+}

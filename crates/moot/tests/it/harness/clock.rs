@@ -1,0 +1,35 @@
+//! A daemon whose wall clock can jump, as it does for a machine that has slept.
+
+use std::cell::Cell;
+use std::fs;
+use std::path::PathBuf;
+
+use super::run::Running;
+use super::{Machine, wait_until};
+
+pub struct Clock<'a> {
+    machine: &'a Machine,
+    file: PathBuf,
+    ahead: Cell<u32>,
+    _daemon: Running,
+}
+
+impl<'a> Clock<'a> {
+    /// Starts the machine's daemon. `scripts/test-deps` installs the library that this needs.
+    pub fn start(machine: &'a Machine) -> Self {
+        let file = machine.folder("clock").join("offset");
+        fs::write(&file, "+0").unwrap();
+        let daemon = machine.moot("daemon run").env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1");
+        let daemon = daemon.env("FAKETIME_TIMESTAMP_FILE", &file).env("FAKETIME_NO_CACHE", "1");
+        let _daemon = daemon.env("FAKETIME_DONT_FAKE_MONOTONIC", "1").spawn();
+        wait_until("the daemon to listen", || machine.daemon().is_some());
+        Self { machine, file, ahead: Cell::new(0), _daemon }
+    }
+
+    /// When this returns, the daemon has done whatever fell due.
+    pub fn advance(&self, seconds: u32) {
+        self.ahead.set(self.ahead.get() + seconds);
+        agentmoot_host::file::replace(&self.file, &format!("+{}", self.ahead.get())).unwrap();
+        self.machine.moot("info").text();
+    }
+}

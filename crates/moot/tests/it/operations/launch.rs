@@ -1,0 +1,53 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use insta::assert_snapshot;
+
+use crate::harness::{Machine, Run};
+
+/// `moot LINE`, where the client is a script that prints its last argument and who it is to moot.
+fn launching<'a>(machine: &'a Machine, client: &str, line: &str) -> Run<'a> {
+    let script = machine.folder("bin").join(client);
+    fs::write(&script, "#!/bin/sh\nfor last; do :; done; echo \"$last\"; \"$MOOT\" whoami; exit 0\n").unwrap();
+    fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:/usr/bin:/bin", machine.folder("bin").display());
+    machine.moot(&format!("{client} {line}")).env("PATH", path).env("MOOT", &machine.program)
+}
+
+fn starts_under_its_name(client: &str) {
+    let machine = Machine::new();
+    assert!(machine.moot(client).refusal().starts_with(&format!("not_found: {client} is not on the PATH")));
+    let said = launching(&machine, client, "--name api --groups backend:lead --channels build -- 'two words'").text();
+    assert!(
+        said.starts_with("two words\n") && said.contains("/api (agent)") && said.contains("#build @backend (lead)"),
+        "{said}"
+    );
+}
+
+#[test]
+fn claude_starts_under_its_name() {
+    starts_under_its_name("claude");
+}
+
+#[test]
+fn claude_does_not_start_under_a_name_that_is_live_or_from_an_agent() {
+    let machine = Machine::new();
+    let _api = machine.agent("api").start();
+    assert_snapshot!(launching(&machine, "claude", "--name api").refusal(), @"");
+    assert_snapshot!(launching(&machine, "claude", "--as web").refusal(), @"");
+}
+
+#[test]
+fn codex_starts_under_its_name() {
+    starts_under_its_name("codex");
+}
+
+#[test]
+fn gemini_starts_under_its_name() {
+    starts_under_its_name("gemini");
+}
+
+#[test]
+fn opencode_starts_under_its_name() {
+    starts_under_its_name("opencode");
+}
