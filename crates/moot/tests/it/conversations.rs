@@ -24,7 +24,7 @@ fn a_correction_replaces_what_is_unread_and_is_marked_for_those_who_read_it() {
     let wrong = machine.moot("send api,web 'port 80'").id();
     assert_eq!(web.inbox(), ["port 80"]);
     let sent = machine.moot("send api,web 'port 8080' --supersedes").arg(&wrong).json();
-    assert_snapshot!(sent["too_late_for"], @"");
+    assert_snapshot!(sent["too_late_for"], @r#"["[user]/[machine]/web"]"#);
     assert_eq!(machine.inbox("api"), ["port 8080"]);
     assert!(web.tool("inbox", json!({})).contains(&format!("supersedes=\"{wrong}\"")));
 }
@@ -36,7 +36,7 @@ fn an_asker_that_waits_is_told_when_the_recipient_goes_idle_without_answering() 
     let asking = web.begin("send", json!({ "to": "api", "text": "Give me the port.", "wait": 40 }));
     api.wake();
     api.hook_until("idle", "Stop", json!({}));
-    assert_snapshot!(bodies(&web.result(asking).unwrap()).concat(), @"");
+    assert_snapshot!(bodies(&web.result(asking).unwrap()).concat(), @"api went idle without answering [id].");
     assert!(web.inbox().is_empty());
 }
 
@@ -46,7 +46,7 @@ fn an_asker_is_woken_when_the_recipient_dies_and_the_question_still_waits() {
     let (web, api) = (machine.agent("web").claude("one"), machine.agent("api").with("--as api").start());
     web.moot("send api 'Which port?'").text();
     drop(api);
-    assert_snapshot!(bodies(&web.wake()).concat(), @"");
+    assert_snapshot!(bodies(&web.wake()).concat(), @"api went offline without answering [id]. It will get the message when it is back.");
     assert_eq!(machine.inbox("api"), ["Which port?"]);
 }
 

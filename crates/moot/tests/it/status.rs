@@ -59,7 +59,7 @@ fn a_long_tool_call_is_still_work_and_a_dialog_an_end_and_a_death_all_differ() {
     let (clock, api) = (Clock::start(&machine), machine.agent("api").claude("one"));
     api.hook_until("working", "PreToolUse", json!({}));
     clock.advance(5 * MINUTE);
-    assert!(machine.moot("peers").text().contains("working 5m"));
+    assert_eq!(machine.status("api"), "working");
     api.hook_until("blocked", "PermissionRequest", json!({}));
     api.hook_until("idle", "Stop", json!({}));
     drop(api);

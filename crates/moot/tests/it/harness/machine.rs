@@ -155,7 +155,7 @@ fn filters(root: &Path) -> insta::Settings {
         (literal(&root.display()), "[tmp]"),
         (format!(r"\b{user}/{machine}/"), "[user]/[machine]/"),
         // Only where a person's address stands: the account may be named by an ordinary word.
-        (format!(r#"(from"?[:=]"|name "|belongs to ){user}\b"#), "$1[user]"),
+        (format!(r#"(from"?[:=]"|name "|belongs to |sent by ){user}\b"#), "$1[user]"),
         (format!("(?m)^{user} →"), "[user] →"),
         (r"\b[0-9a-hjkmnp-tv-z]{16}\b".into(), "[id]"),
         (r"(\d{4}-\d\d-\d\d[T ])?\d\d:\d\d(:\d\d(\.\d+)?)?Z?".into(), "[time]"),

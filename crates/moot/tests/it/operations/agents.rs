@@ -77,8 +77,8 @@ fn agent_rename_refuses_a_taken_name_and_an_agent_that_renames_another() {
     `peers` lists the agents.
     ");
     assert_snapshot!(machine.moot("--as web agent rename api x").refusal(), @r"
-    forbidden: an agent may rename only itself
-    Ask your person to rename it.
+    forbidden: an agent may change only itself
+    Ask your person.
     ");
     assert_snapshot!(machine.moot("--as web agent rename web site").text(), @"[user]/[machine]/web is now [user]/[machine]/site");
 }
@@ -126,8 +126,8 @@ fn peers_says_what_each_is_and_whether_it_can_be_woken() {
         .moot("profile set --agent api --title Backend --summary 'Moving auth' --capabilities rust,sql --model m1")
         .text();
     machine.moot("send api hello").text();
-    assert_snapshot!(machine.moot("peers backend").json()["peers"], @"");
-    assert_snapshot!(web.tool("peers", json!({})).lines().nth(1).unwrap(), @"");
+    assert_snapshot!(machine.moot("peers backend").json()["peers"], @r#"[{"address":"[user]/[machine]/api","name":"api","kind":"agent","status":"blocked","since":"[time]","unsure":false,"blocked_on":"dialog","wakeable":true,"wake":"doorbell","client":"claude","model":"m1","project":"[tmp]/api","branch":"oauth","title":"Backend","summary":"Moving auth","capabilities":["rust","sql"],"hidden":false,"channels":[],"unread":1,"sent":0,"received":1}]"#);
+    assert_snapshot!(web.tool("peers", json!({})).lines().nth(1).unwrap(), @r#"api blocked on a dialog 0s claude wakeable in api (oauth) 1 unread "Backend" "Moving auth" can "rust, sql""#);
     assert!(api.moot("peers").text().contains("no wake: reads inbox"));
 }
 
@@ -135,10 +135,10 @@ fn peers_says_what_each_is_and_whether_it_can_be_woken() {
 fn profile_set_makes_an_agent_easy_to_find() {
     let machine = Machine::new();
     machine.mailboxes(&["api", "db", "web"]);
-    assert_snapshot!(machine.moot("--as db profile set --title 'Database owner' --capabilities postgres,migrations").json(), @"");
+    assert_snapshot!(machine.moot("--as db profile set --title 'Database owner' --capabilities postgres,migrations").json(), @r#"{"schema_version":1,"title":"Database owner","summary":null,"capabilities":["postgres","migrations"],"model":null,"hidden":false}"#);
     machine.moot("--as api profile set --summary 'Waiting for a migration'").text();
     assert_eq!(column(&machine.moot("peers 'who knows migration?'").json()["peers"], "name"), ["db", "api"]);
-    assert_snapshot!(machine.moot("--as db profile set --title ''").json(), @"");
+    assert_snapshot!(machine.moot("--as db profile set --title ''").json(), @r#"{"schema_version":1,"title":null,"summary":null,"capabilities":["postgres","migrations"],"model":null,"hidden":false}"#);
 }
 
 #[test]
@@ -159,7 +159,16 @@ fn profile_set_hides_an_agent_from_listings_and_everyone_but_not_from_direct_mai
 fn profile_set_refuses_another_agent_and_an_essay() {
     let machine = Machine::new();
     machine.mailboxes(&["api", "web"]);
-    assert_snapshot!(machine.moot("--as api profile set --agent web --title x").refusal(), @"");
-    assert_snapshot!(machine.moot("profile set --title x").refusal(), @"");
-    assert_snapshot!(machine.moot("--as api profile set --summary").arg("x".repeat(201)).refusal(), @"");
+    assert_snapshot!(machine.moot("--as api profile set --agent web --title x").refusal(), @r"
+    forbidden: an agent may change only itself
+    Ask your person.
+    ");
+    assert_snapshot!(machine.moot("profile set --title x").refusal(), @r"
+    usage: this is for an agent
+    Say which with --agent.
+    ");
+    assert_snapshot!(machine.moot("--as api profile set --summary").arg("x".repeat(201)).refusal(), @r"
+    too_large: the summary has 201 bytes, and the limit is 200
+    Shorten it.
+    ");
 }

@@ -43,8 +43,8 @@ fn channel_create_refuses_a_taken_name_unless_it_is_a_retry() {
 #[test]
 fn channel_join_needs_a_channel_but_opens_a_group() {
     let machine = machine();
-    assert_snapshot!(machine.moot("--as web channel join build").json(), @r##"{"schema_version":1,"channel":"#build","level":"act","members":2,"topic":"CI"}"##);
-    assert_snapshot!(machine.moot("--as web channel join @reviewers --role security").json(), @r#"{"schema_version":1,"channel":"@reviewers","level":"act","members":1,"topic":null}"#);
+    assert_snapshot!(machine.moot("--as web channel join build").json(), @r##"{"schema_version":1,"channel":"#build","level":"act","mentions":false,"members":2,"topic":"CI"}"##);
+    assert_snapshot!(machine.moot("--as web channel join @reviewers --role security").json(), @r#"{"schema_version":1,"channel":"@reviewers","level":"act","mentions":false,"members":1,"topic":null}"#);
     assert_snapshot!(machine.moot("--as web channel join biuld").refusal(), @r"
     not_found: no channel named #biuld
     Did you mean #build? `moot channel create biuld` makes it.

@@ -107,11 +107,33 @@ fn config_set_refuses_a_bad_value_and_an_agent() {
 fn daemon_install_writes_an_enabled_unit_that_daemon_uninstall_removes() {
     let machine = Machine::new();
     let enabled = machine.home.join(".config/systemd/user/default.target.wants/moot.service");
-    assert_snapshot!(machine.moot("daemon install").json(), @"");
-    assert_snapshot!(std::fs::read_to_string(&enabled).unwrap(), @"");
+    assert_snapshot!(machine.moot("daemon install").json(), @r#"{"schema_version":1,"dry_run":false,"changes":[{"client":"systemd","path":"[tmp]/home/.config/systemd/user/moot.service","action":"created","what":"user unit"}],"next":["The daemon starts at your next login; until then, on first use."]}"#);
+    assert_snapshot!(std::fs::read_to_string(&enabled).unwrap(), @r#"
+    # Written by moot; `moot daemon uninstall` removes it.
+    [Unit]
+    Description=moot daemon
+
+    [Service]
+    ExecStart="[moot]" daemon run
+    Environment="MOOT_HOME=[tmp]/moot"
+    Restart=on-abnormal
+
+    [Install]
+    WantedBy=default.target
+    "#);
     machine.moot("daemon install --manager launchd").text();
-    assert_snapshot!(std::fs::read_to_string(machine.home.join("Library/LaunchAgents/moot.daemon.plist")).unwrap(), @"");
-    assert_snapshot!(machine.moot("daemon uninstall").json(), @"");
+    assert_snapshot!(std::fs::read_to_string(machine.home.join("Library/LaunchAgents/moot.daemon.plist")).unwrap(), @r#"
+    <?xml version="1.0" encoding="UTF-8"?>
+    <!-- Written by moot; `moot daemon uninstall` removes it. -->
+    <plist version="1.0"><dict>
+      <key>Label</key><string>moot.daemon</string>
+      <key>ProgramArguments</key><array><string>[moot]</string><string>daemon</string><string>run</string></array>
+      <key>EnvironmentVariables</key><dict><key>MOOT_HOME</key><string>[tmp]/moot</string></dict>
+      <key>RunAtLoad</key><true/>
+      <key>KeepAlive</key><dict><key>Crashed</key><true/></dict>
+    </dict></plist>
+    "#);
+    assert_snapshot!(machine.moot("daemon uninstall").json(), @r#"{"schema_version":1,"dry_run":false,"changes":[{"client":"systemd","path":"[tmp]/home/.config/systemd/user/moot.service","action":"removed","what":"user unit"},{"client":"launchd","path":"[tmp]/home/Library/LaunchAgents/moot.daemon.plist","action":"removed","what":"user unit"}],"next":["The daemon starts on first use again."]}"#);
     assert!(!enabled.is_symlink());
 }
 
@@ -120,7 +142,10 @@ fn daemon_uninstall_and_install_leave_a_unit_of_the_users_alone() {
     let machine = Machine::new();
     let unit = machine.folder("home/.config/systemd/user").join("moot.service");
     std::fs::write(&unit, "[Service]\n").unwrap();
-    assert_snapshot!(machine.moot("daemon install").refusal(), @"");
-    assert_snapshot!(machine.moot("daemon uninstall").text(), @"");
+    assert_snapshot!(machine.moot("daemon install").refusal(), @r"
+    conflict: [tmp]/home/.config/systemd/user/moot.service is not moot's, and was left alone
+    Move it away, and try again.
+    ");
+    assert_snapshot!(machine.moot("daemon uninstall").text(), @"There was no unit to remove.");
     assert!(unit.exists());
 }

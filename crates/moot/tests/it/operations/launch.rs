@@ -33,8 +33,14 @@ fn claude_starts_under_its_name() {
 fn claude_does_not_start_under_a_name_that_is_live_or_from_an_agent() {
     let machine = Machine::new();
     let _api = machine.agent("api").start();
-    assert_snapshot!(launching(&machine, "claude", "--name api").refusal(), @"");
-    assert_snapshot!(launching(&machine, "claude", "--as web").refusal(), @"");
+    assert_snapshot!(launching(&machine, "claude", "--name api").refusal(), @r#"
+    name_taken: the name "api" is in use by a running agent
+    Choose another with --as, or leave --as out to get a free one.
+    "#);
+    assert_snapshot!(launching(&machine, "claude", "--as web").refusal(), @r"
+    forbidden: only a person may run `claude`, and this is an agent
+    Ask your person to run `moot claude` in a terminal of their own.
+    ");
 }
 
 #[test]

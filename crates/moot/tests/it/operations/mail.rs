@@ -226,7 +226,7 @@ fn message_retract_takes_back_what_is_unread_and_erases_it() {
     machine.moot("--as web channel join build").text();
     let id = machine.moot("send '#build' 'the secret'").id();
     assert_eq!(machine.inbox("web"), ["the secret"]);
-    assert_snapshot!(machine.moot("message retract").arg(&id).json(), @"");
+    assert_snapshot!(machine.moot("message retract").arg(&id).json(), @r#"{"schema_version":1,"id":"[id]","too_late_for":["[user]/[machine]/web"]}"#);
     assert!(machine.inbox("api").is_empty());
     assert_eq!(machine.state(&id), "refused: its sender took it back");
     for line in ["history build".into(), format!("message get {id}")] {
@@ -241,9 +241,15 @@ fn message_retract_refuses_what_was_read_or_pushed_and_what_is_anothers() {
     machine.mailboxes(&["api"]);
     let mut web = machine.agent("web").with("--wake channel").start();
     let (read, pushed) = (machine.moot("send api one").id(), machine.moot("send web two").id());
-    assert_snapshot!(machine.moot("--as api message retract").arg(&read).refusal(), @"");
+    assert_snapshot!(machine.moot("--as api message retract").arg(&read).refusal(), @r"
+    forbidden: [id] was sent by [user]
+    Only its sender can take a message back.
+    ");
     machine.inbox("api");
     web.push();
-    assert_snapshot!(machine.moot("message retract").arg(&read).refusal(), @"");
+    assert_snapshot!(machine.moot("message retract").arg(&read).refusal(), @r"
+    conflict: every recipient has had [id] already
+    Send a correction instead.
+    ");
     assert!(machine.moot("message retract").arg(&pushed).refusal().starts_with("conflict"));
 }

@@ -72,7 +72,7 @@ fn demo_holds_an_exchange_and_leaves_nothing_behind() {
     let machine = Machine::new();
     let scratch = machine.folder("tmp");
     let exchange = machine.moot("demo").env("TMPDIR", &scratch).json();
-    assert_snapshot!(exchange["messages"], @r#"[{"id":"[id]","from":"[user]/[machine]/web","from_kind":"agent","to":"[user]/[machine]/api","text":"Which port do you use?","priority":"next","at":"[time]"},{"id":"[id]","from":"[user]/[machine]/api","from_kind":"agent","to":"[user]/[machine]/web","text":"8080, and /health is the readiness check.","priority":"next","at":"[time]","reply_to":"[id]"}]"#);
+    assert_snapshot!(exchange["messages"], @r#"{"schema_version":1,"messages":[{"id":"[id]","from":"[user]/[machine]/web","from_kind":"agent","to":"[user]/[machine]/api","text":"Which port do you use?","priority":"next","at":"[time]"},{"id":"[id]","from":"[user]/[machine]/api","from_kind":"agent","to":"[user]/[machine]/web","text":"8080, and /health is the readiness check.","priority":"next","at":"[time]","reply_to":"[id]"}],"trace":{"id":"[id]","from":"[user]/[machine]/web","to":"[user]/[machine]/api","at":"[time]","recipients":[{"address":"[user]/[machine]/api","state":"answered","reason":null,"steps":[{"state":"stored","at":"[time]"},{"state":"arrived","at":"[time]"},{"state":"pushed","at":"[time]"},{"state":"read","at":"[time]"},{"state":"answered","at":"[time]"}],"answer":"[id]"}]}}"#);
     assert_eq!(exchange["trace"]["recipients"][0]["answer"], exchange["messages"][1]["id"]);
     assert!(machine.moot("demo").env("TMPDIR", &scratch).text().contains("api: answered by"));
     assert!(!machine.moot_home.exists());
@@ -111,16 +111,22 @@ fn ops_says_who_may_call_what_and_starts_no_daemon() {
 fn install_prints_the_entry_for_any_other_client() {
     let machine = Machine::new();
     let entry: serde_json::Value = serde_json::from_str(&machine.moot("install --print").text()).unwrap();
-    assert_snapshot!(entry, @"");
+    assert_snapshot!(entry, @r#"{"mcpServers":{"moot":{"command":"[moot]","args":["mcp"],"env":{"MOOT_HOME":"[tmp]/moot"}}}}"#);
     assert_eq!(std::fs::read_dir(&machine.home).unwrap().count(), 0);
 }
 
 #[test]
 fn setup_is_what_bare_moot_does_until_a_client_is_wired_up() {
     let machine = Machine::new();
-    assert_snapshot!(machine.moot("setup").json(), @"");
+    assert_snapshot!(machine.moot("setup").json(), @r#"{"schema_version":1,"dry_run":true,"changes":[],"next":["moot found no coding agent here (claude, codex, gemini, opencode).","`moot install --print` gives the entry for any other MCP client.","`moot demo` shows it work."]}"#);
     machine.folder("home/.claude");
-    assert_snapshot!(machine.moot("").text(), @"");
+    assert_snapshot!(machine.moot("").text(), @r"
+    claude  would be created  [tmp]/home/.claude.json  (MCP entry)
+    claude  would be created  [tmp]/home/.claude/settings.json  (allow rules)
+    claude  would be created  [tmp]/home/.claude/settings.json  (hooks)
+    `moot install` makes these changes.
+    `moot daemon install` also starts the daemon at login; it is optional.
+    ");
     assert!(!machine.home.join(".claude.json").exists());
     assert!(machine.moot("setup --as api").refusal().starts_with("forbidden"));
     machine.moot("install").text();
@@ -145,9 +151,10 @@ fn setup_asks_before_each_change_on_a_terminal() {
 fn doctor_proves_a_wake() {
     let machine = Machine::new();
     let api = machine.agent("api").claude("one");
+    api.hook_until("idle", "Stop", serde_json::json!({}));
     let doctor = machine.moot("doctor --wake api --json").spawn();
     assert!(api.wake().contains("Do nothing"));
-    assert_snapshot!(doctor.finish().success(), @"");
+    assert_snapshot!(doctor.finish().success(), @r#"{"schema_version":1,"ok":true,"checks":[{"name":"connected","verdict":"ok","detail":"[user]/[machine]/api answers in [span] ms","fix":null},{"name":"wake path","verdict":"ok","detail":"it has one","fix":null},{"name":"status","verdict":"ok","detail":"idle","fix":null},{"name":"stored","verdict":"ok","detail":"message [id]","fix":null},{"name":"pushed","verdict":"ok","detail":"after [span]","fix":null},{"name":"read","verdict":"ok","detail":"after [span]","fix":null}]}"#);
 }
 
 #[test]
@@ -163,5 +170,9 @@ fn doctor_names_the_step_at_which_a_wake_fails() {
         assert_eq!((outcome.code, last["verdict"].as_str()), (Some(1), Some("failed")));
         format!("{}: {}", last["name"], last["detail"])
     };
-    assert_snapshot!(["gone", "polling", "busy"].map(failure).join("\n"), @"");
+    assert_snapshot!(["gone", "polling", "busy"].map(failure).join("\n"), @r#"
+    "connected": "gone is offline"
+    "wake path": "its client offers no safe way to start a turn"
+    "status": "it is dnd, which holds back every wake"
+    "#);
 }
