@@ -6,17 +6,18 @@
 mod claude;
 mod codex;
 mod json_file;
+mod opencode;
 mod setup;
 
 use agentmoot_protocol::hook::{Hook, Reply};
 use agentmoot_protocol::ops::setup::Check;
-use agentmoot_protocol::wire::{Origin, Ringing, Wake};
+use agentmoot_protocol::wire::{Conversations, Origin, Ringing, Wake};
 use agentmoot_protocol::{Activity, Code, Result};
 
 pub use self::claude::skill_files;
 pub use self::setup::{Intent, Part, SIGNATURE, Setup, apply};
 
-pub const ALL: [&dyn Adapter; 2] = [&claude::Claude, &codex::Codex];
+pub const ALL: [&dyn Adapter; 3] = [&claude::Claude, &codex::Codex, &opencode::OpenCode];
 
 /// A tool that is in no list and does nothing. A call of it shows a server whose it is.
 pub const IDENTIFY: &str = "_identify";
@@ -57,6 +58,11 @@ pub trait Adapter: Sync {
     fn waiter(&self) -> Option<Box<dyn Session>> {
         None
     }
+
+    /// The agent of the plugin that started this process, and that talks on its standard streams.
+    fn bridge(&self) -> Option<Box<dyn Session>> {
+        None
+    }
 }
 
 /// One running agent, as seen from a process that its client started.
@@ -76,6 +82,11 @@ pub trait Session: Send + Sync {
     /// The conversation that a tool call is made for, where its `_meta` says so.
     fn caller(&self, _meta: &serde_json::Value) -> Option<String> {
         None
+    }
+
+    /// What a bridge knows of its agent's conversations, as of its last report.
+    fn conversations(&self) -> Conversations {
+        Conversations::default()
     }
 
     fn wake(&self) -> Wake;

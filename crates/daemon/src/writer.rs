@@ -89,6 +89,7 @@ fn prepare(state: &State, group: &mut Group, job: Job) -> Effect {
         Request::Call(call) => calls::prepare(state, group, front, call),
         Request::Hook { ticket, hook } => wake::hook(state, group, front, ticket, hook),
         Request::Seen { activity } => then(move |state| state.seen(front, activity)),
+        Request::Shows(conversations) => agents::shows(state, group, front, conversations),
         Request::Read { ticket, mail } => then(move |state| state.confirm_read(front, ticket, &mail)),
         Request::Cancel { ticket } => then(move |state| state.cancel(front, Some(ticket))),
         Request::Listen { wake, pushed } => then(move |state| state.listen(front, wake, pushed)),

@@ -35,6 +35,8 @@ pub enum Request {
     Seen {
         activity: Activity,
     },
+    /// From the holder of a mailbox, where no hook tells of a change of conversation.
+    Shows(Conversations),
     /// The lent mail was written out.
     Read {
         ticket: Ticket,
@@ -146,6 +148,15 @@ pub struct Origin {
     /// The client's process, if it runs one agent only.
     pub process: Option<u32>,
     pub conversation: Option<String>,
+}
+
+/// The conversations that speak for one agent.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Conversations {
+    /// The one on screen, which gets the mailbox back when it is resumed.
+    pub shown: Option<String>,
+    /// Such as subagents. They count only while the agent is online.
+    pub others: Vec<String>,
 }
 
 /// A git repository with all its worktrees, or else a folder.

@@ -82,8 +82,7 @@ pub fn greet(state: &State, group: &mut Group, newcomer: Newcomer) -> Effect {
 }
 
 pub fn close(state: &State, group: &mut Group, front: FrontId) -> Effect {
-    let caller = state.caller(front).ok();
-    let served = caller.map(|caller| caller.member).filter(|member| state.agents[member].server == Some(front));
+    let served = state.served_by(front);
     if let Some(member) = served {
         state.outdated.set(true);
         // If this fails, the agent only leaves the listings sooner.
@@ -171,6 +170,16 @@ impl State {
                 self.holders().find(|(_, holder)| same_conversation(holder) && holder.is_live(Process::is_alive))
             })
             .map(|(member, _)| member)
+            .or_else(|| {
+                let conversation = origin.conversation.as_ref()?;
+                let found = self.agents.iter().find(|(_, agent)| agent.other_conversations.contains(conversation));
+                found.map(|(member, _)| *member)
+            })
+    }
+
+    /// The agent whose mailbox `front` holds.
+    pub(super) fn served_by(&self, front: FrontId) -> Option<MemberId> {
+        self.caller(front).ok().map(|caller| caller.member).filter(|member| self.agents[member].server == Some(front))
     }
 
     /// The agents of the nearest client process that `lineage` descends from.
@@ -198,10 +207,15 @@ impl State {
         self.reload(member);
         let Some(agent) = self.agents.get_mut(&member) else { return };
         agent.feed = None;
+        agent.other_conversations.clear();
         let Some(server) = agent.server.take() else { return };
         tracing::info!(agent = member.0.0, "offline");
-        self.cancel(server, None);
-        if let Some(front) = self.fronts.remove(&server) {
+        self.hang_up(server);
+    }
+
+    pub(super) fn hang_up(&mut self, front: FrontId) {
+        self.cancel(front, None);
+        if let Some(front) = self.fronts.remove(&front) {
             front.outlet.close();
         }
     }

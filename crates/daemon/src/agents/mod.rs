@@ -7,6 +7,7 @@ mod hold;
 mod manage;
 mod peers;
 mod ping;
+mod shown;
 
 use agentmoot_host::Process;
 use agentmoot_hub::{MemberId, Mesh, Tx};
@@ -19,6 +20,7 @@ pub use self::hold::note_conversation;
 pub use self::manage::{remove, rename, set_presence, set_profile};
 pub use self::peers::{peers, whoami};
 pub use self::ping::ping;
+pub use self::shown::shows;
 use crate::mail::Mailbox;
 use crate::socket::FrontId;
 use crate::wake::{Doorbell, Feed, Manual, Presence};
@@ -28,6 +30,8 @@ pub struct Agent {
     pub mailbox: Mailbox,
     /// Its MCP server, while that is connected.
     pub server: Option<FrontId>,
+    /// Conversations that speak for it besides its holder's, by the word of that server.
+    pub other_conversations: Vec<String>,
     pub presence: Presence,
     pub doorbell: Doorbell,
     /// Set while its server takes mail as pushes.
@@ -71,6 +75,7 @@ impl Agent {
             record: Record::default(),
             mailbox: Mailbox::load(mesh, member)?,
             server: None,
+            other_conversations: Vec::new(),
             presence: Presence::new(now),
             doorbell: Doorbell::new(now),
             feed: None,

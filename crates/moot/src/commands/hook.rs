@@ -16,8 +16,11 @@ use super::Context;
 /// The exit code by which a waiting hook starts a turn.
 const REWAKE: u8 = 2;
 
-pub fn hook(_: &Context, op: Hook) -> Result<ExitCode> {
+pub fn hook(context: &Context, op: Hook) -> Result<ExitCode> {
     let adapter = agentmoot_adapters::named(&op.client)?;
+    if op.bridge {
+        return super::bridge::bridge(context, adapter);
+    }
     if op.wait {
         return Ok(wait(adapter).unwrap_or(ExitCode::SUCCESS));
     }
@@ -26,7 +29,7 @@ pub fn hook(_: &Context, op: Hook) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn exit_after(pause: impl FnOnce() + Send + 'static) {
+pub fn exit_after(pause: impl FnOnce() + Send + 'static) {
     std::thread::spawn(|| {
         pause();
         std::process::exit(0)

@@ -1,5 +1,6 @@
 //! The operations that run in the front itself.
 
+mod bridge;
 mod daemon;
 mod demo;
 mod doctor;

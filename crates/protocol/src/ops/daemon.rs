@@ -169,6 +169,10 @@ pub struct Hook {
     /// Wait in the background until there is mail, and then wake the agent
     #[arg(long)]
     pub wait: bool,
+    /// Hold the agent's mailbox for a plugin, which talks in JSON lines
+    #[arg(long, conflicts_with = "wait")]
+    #[serde(default)]
+    pub bridge: bool,
 }
 
 impl Operation for Hook {

@@ -13,6 +13,8 @@
 
 mod claude;
 mod model;
+mod opencode;
+mod opencode_tests;
 mod pane;
 mod rig;
 mod sandbox;

@@ -1,0 +1,92 @@
+//! OpenCode 1 and 2. One terminal is one agent: a plugin in it starts `moot hook opencode --bridge`,
+//! which holds the mailbox and rings. The MCP server, which OpenCode 2 shares between terminals, only
+//! acts for whichever agent calls.
+//!
+//! A doorbell arrives as the person's message, so no mail rides on it: the model calls `inbox`.
+
+mod install;
+mod terminal;
+
+use std::os::unix::process::parent_id;
+use std::process::Command;
+
+use agentmoot_protocol::Result;
+use agentmoot_protocol::ops::setup::Check;
+use agentmoot_protocol::wire::{Origin, Ringing, Wake};
+use serde_json::Value;
+
+use self::terminal::Terminal;
+use crate::{Adapter, Event, Part, Session, Setup, variable};
+
+pub struct OpenCode;
+
+impl Adapter for OpenCode {
+    fn name(&self) -> &'static str {
+        "opencode"
+    }
+
+    fn title(&self) -> &'static str {
+        "OpenCode"
+    }
+
+    fn is_configured(&self, setup: &Setup) -> bool {
+        install::folder(setup).exists()
+    }
+
+    fn parts(&self, setup: &Setup) -> Vec<Part> {
+        install::parts(setup)
+    }
+
+    fn checks(&self, setup: &Setup) -> Vec<Check> {
+        install::checks(setup)
+    }
+
+    fn launch(&self, setup: &Setup) -> Result<Command> {
+        install::launch(setup)
+    }
+
+    fn session(&self, client: &str) -> Option<Box<dyn Session>> {
+        (client == "opencode").then(|| Box::new(SharedServer) as _)
+    }
+
+    fn inside(&self) -> Option<Origin> {
+        // OpenCode 2 names the session, and OpenCode 1 the process.
+        let conversation = variable("OPENCODE_SESSION_ID");
+        let process = variable("OPENCODE_PID").filter(|_| conversation.is_none()).and_then(|pid| pid.parse().ok());
+        (conversation.is_some() || process.is_some()).then_some(Origin { process, conversation })
+    }
+
+    fn event(&self, _: &[u8]) -> Option<Event> {
+        None
+    }
+
+    fn bridge(&self) -> Option<Box<dyn Session>> {
+        Some(Box::new(Terminal::attach()?))
+    }
+}
+
+struct SharedServer;
+
+impl Session for SharedServer {
+    fn origin(&self) -> Option<Origin> {
+        None
+    }
+
+    fn caller(&self, meta: &Value) -> Option<String> {
+        Some(meta["ai.opencode/sessionID"].as_str().map_or_else(whole_process, Into::into))
+    }
+
+    fn wake(&self) -> Wake {
+        Wake::Doorbell
+    }
+
+    fn ring(&self, _: &str) -> Ringing {
+        Ringing::Failed("only OpenCode's terminal can ring".into())
+    }
+}
+
+/// OpenCode 1 names no session in a call. But its MCP server and its bridge have the same parent,
+/// so this stands for all the conversations in it.
+fn whole_process() -> String {
+    format!("opencode-process-{}", parent_id())
+}

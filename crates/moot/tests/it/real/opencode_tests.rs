@@ -1,0 +1,293 @@
+//! moot in the real OpenCode. Each test runs against both versions.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::claude::Claude;
+use super::model::{Answer, Request};
+use super::opencode::{OpenCode, Version};
+use super::pane::Pane;
+use super::rig::{Rig, wait_until};
+use super::sandbox::{self, HOME};
+
+const DOORBELL: &str = "moot doorbell";
+
+macro_rules! in_both_versions {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use super::*;
+
+            #[test]
+            fn v1() {
+                Rig::isolated(|rig| $test(&OpenCode::install(rig, Version::One)));
+            }
+
+            #[test]
+            fn v2() {
+                Rig::isolated(|rig| $test(&OpenCode::install(rig, Version::Two)));
+            }
+        }
+    )*};
+}
+
+in_both_versions![
+    claude_asks_before_the_first_prompt_and_is_answered,
+    two_terminals_in_one_folder_are_two_agents,
+    a_resumed_session_gets_its_mailbox_and_its_mail,
+    subagents_and_commands_speak_as_their_agent,
+    a_draft_survives_a_wake,
+    a_dialog_holds_a_wake_back,
+    now_lands_mid_turn_and_next_does_not,
+    a_wake_never_changes_the_mode,
+    status_follows_escape_and_a_lost_login,
+    uninstall_undoes_two_installs,
+];
+
+fn claude_asks_before_the_first_prompt_and_is_answered(opencode: &OpenCode) {
+    let claude = Claude::install(opencode.rig);
+    opencode.start();
+    let web = claude.session("web").start();
+    opencode.await_status("web", "idle");
+
+    opencode.read_at_the_doorbell();
+    opencode.model.on_with("QUESTION-1", |mail| {
+        let id = mail.word_after("<moot-mail id=\"");
+        Answer::tool("moot_send", json!({ "to": "web", "text": "ANSWER-1", "reply_to": id }))
+    });
+    web.model.on("ASK-1", Answer::tool("mcp__moot__send", json!({ "to": "api", "text": "QUESTION-1" })));
+    web.say("ASK-1");
+    // On a busy machine the hook that would carry the answer can give up.
+    web.model.on_with(DOORBELL, |_| Answer::tool("mcp__moot__inbox", json!({})));
+    web.model.request("ANSWER-1");
+
+    let mail = opencode.model.request("QUESTION-1");
+    opencode.await_trace(mail.word_after("<moot-mail id=\""), "answered");
+    for request in opencode.model.requests() {
+        assert!(roles_with(&request, "QUESTION-1").iter().all(|role| *role == "tool"), "{:#}", request.body);
+    }
+}
+
+fn two_terminals_in_one_folder_are_two_agents(opencode: &OpenCode) {
+    let first = opencode.start();
+    let second = opencode.open("second", &["opencode"]);
+    opencode.await_status("api-2", "idle");
+
+    opencode.read_at_the_doorbell();
+    opencode.model.on("/api\" is=\"agent\"", Answer::text("HEARD-1"));
+    opencode.ask(&first, "api", Answer::tool("moot_send", json!({ "to": "api-2", "text": "HELLO-1" })));
+    second.see("HEARD-1");
+    assert!(!first.screen().contains("HEARD-1"));
+
+    hang_up(&first);
+    opencode.await_status("api", "offline");
+    opencode.await_status("api-2", "idle");
+}
+
+fn a_resumed_session_gets_its_mailbox_and_its_mail(opencode: &OpenCode) {
+    let first = opencode.start();
+    let second = opencode.open("second", &["opencode"]);
+    opencode.await_status("api-2", "idle");
+    opencode.model.on("/api-2", Answer::text("DONE-1"));
+    opencode.ask(&second, "api-2", Answer::tool("moot_peers", json!({})));
+    second.see("DONE-1");
+    for (pane, name) in [(first, "api"), (second, "api-2")] {
+        hang_up(&pane);
+        opencode.await_status(name, "offline");
+    }
+
+    opencode.send("api-2", "MAIL-1", "next");
+    opencode.read_at_the_doorbell();
+    opencode.open("resumed", &["opencode", "--continue"]);
+    assert_eq!(roles_with(&opencode.model.request("MAIL-1"), "DONE-1"), ["assistant"]);
+    opencode.await_status("api", "offline");
+}
+
+fn subagents_and_commands_speak_as_their_agent(opencode: &OpenCode) {
+    opencode.start();
+    let second = opencode.open("second", &["opencode"]);
+    opencode.await_status("api-2", "idle");
+    opencode.model.on("ASK-1", opencode.subagent("HELP-1"));
+    let helper = opencode.model.hold("HELP-1");
+    opencode.model.on("/api-2", opencode.shell("moot whoami --json"));
+    second.say("ASK-1");
+    second.see("— Help");
+    helper.release(Answer::tool("moot_peers", json!({})));
+
+    opencode.await_status("api-2", "blocked");
+    approve(&second);
+    assert_eq!(opencode.model.request("\"name\"").word_after("\"name\":\""), "api-2");
+}
+
+fn a_draft_survives_a_wake(opencode: &OpenCode) {
+    let pane = opencode.start();
+    pane.draft("DRAFT-1");
+    // The start page would lose its draft, so there the wake waits.
+    let id = opencode.send("api", "MAIL-1", "next");
+    opencode.await_trace(&id, "cannot be woken");
+    opencode.read_at_the_doorbell();
+    pane.keys(&["Enter"]);
+    assert_eq!(roles_with(&opencode.model.request("MAIL-1"), "DRAFT-1"), ["user"]);
+
+    pane.draft("DRAFT-2");
+    opencode.read_at_the_doorbell();
+    opencode.model.on("MAIL-2", Answer::text("HEARD-2"));
+    opencode.send("api", "MAIL-2", "next");
+    pane.see("HEARD-2");
+    assert!(pane.screen().contains("DRAFT-2"));
+    assert!(roles_with(&opencode.model.request("MAIL-2"), "DRAFT-2").is_empty());
+}
+
+fn a_dialog_holds_a_wake_back(opencode: &OpenCode) {
+    let pane = opencode.start();
+    opencode.model.on("ASK-1", opencode.shell("echo RAN-$((1))"));
+    pane.say("ASK-1");
+    opencode.await_status("api", "blocked");
+
+    let id = opencode.send("api", "MAIL-1", "now");
+    opencode.await_trace(&id, "blocked on a dialog");
+    assert_eq!(opencode.model.requests().len(), 1);
+
+    opencode.read_at_the_doorbell();
+    approve(&pane);
+    assert_eq!(roles_with(&opencode.model.request("MAIL-1"), "RAN-1"), ["tool"]);
+}
+
+fn now_lands_mid_turn_and_next_does_not(opencode: &OpenCode) {
+    let pane = opencode.start();
+    let (first, second) = (opencode.model.hold("ASK-1"), opencode.model.hold("whoami: "));
+    pane.say("ASK-1");
+    opencode.await_status("api", "working");
+
+    let next = opencode.send("api", "NEXT-1", "next");
+    opencode.await_trace(&next, "when its turn ends");
+    first.release(Answer::tool("moot_find", json!({ "query": "whoami" })));
+    assert!(!opencode.model.request("whoami: ").fresh.contains(DOORBELL));
+
+    let now = opencode.send("api", "NOW-1", "now");
+    opencode.await_trace(&now, "pushed");
+    opencode.read_at_the_doorbell();
+    second.release(Answer::tool("moot_find", json!({ "query": "trace" })));
+    // The doorbell comes with that tool's result, so the turn has not ended.
+    assert!(opencode.model.request(DOORBELL).fresh.contains("trace: "));
+    opencode.model.request("NOW-1");
+}
+
+fn a_wake_never_changes_the_mode(opencode: &OpenCode) {
+    let pane = opencode.start();
+    opencode.next_mode(&pane);
+    pane.see("Plan ·");
+    for round in ["1", "2"] {
+        let (mail, heard) = (format!("MAIL-{round}"), format!("HEARD-{round}"));
+        opencode.read_at_the_doorbell();
+        opencode.model.on(&mail, Answer::text(&heard));
+        opencode.send("api", &mail, "next");
+        pane.see(&heard);
+        opencode.await_status("api", "idle");
+    }
+    assert!(opencode.model.request(DOORBELL).body.to_string().to_lowercase().contains("plan mode"));
+    assert!(!pane.screen().contains("Build"), "{}", pane.screen());
+
+    // The session would still run in the old mode, which is not the one on screen.
+    opencode.next_mode(&pane);
+    pane.see("Build ·");
+    let id = opencode.send("api", "MAIL-3", "next");
+    opencode.await_trace(&id, "cannot be woken");
+}
+
+fn status_follows_escape_and_a_lost_login(opencode: &OpenCode) {
+    let pane = opencode.start();
+    let _never = opencode.model.hold("ASK-1");
+    pane.say("ASK-1");
+    opencode.model.request("ASK-1");
+    opencode.await_status("api", "working");
+    pane.keys(&["Escape"]);
+    pane.see("again to interrupt");
+    pane.keys(&["Escape"]);
+    opencode.await_status("api", "idle");
+
+    opencode.model.on("ASK-2", Answer::Error(401));
+    pane.say("ASK-2");
+    opencode.await_status("api", "blocked");
+    let id = opencode.send("api", "MAIL-1", "next");
+    opencode.await_trace(&id, "blocked on a login");
+
+    opencode.read_at_the_doorbell();
+    pane.say("ASK-3");
+    opencode.model.request("MAIL-1");
+}
+
+fn uninstall_undoes_two_installs(opencode: &OpenCode) {
+    let files = || sandbox::output(Command::new("grep").args(["-r", "", &format!("{HOME}/.config")]));
+    let before = files();
+    opencode.rig.moot(&["install", "opencode"]);
+    let installed = files();
+    assert!(fs::read_to_string(OpenCode::settings()).unwrap().contains("\"moot_send\": \"allow\""));
+    opencode.rig.moot(&["install", "opencode"]);
+    assert_eq!(files(), installed);
+    assert!(opencode.rig.moot(&["doctor"]).contains("opencode plugin"));
+    opencode.rig.moot(&["uninstall"]);
+    assert_eq!(files(), before);
+}
+
+impl OpenCode<'_> {
+    /// Installs moot, and opens the terminal of the agent `api`.
+    fn start(&self) -> Pane {
+        self.rig.moot(&["install"]);
+        let pane = self.open("api", &["opencode"]);
+        self.await_status("api", "idle");
+        pane
+    }
+
+    /// Gives a first prompt. Like a real model, this one answers only after the terminal has its session.
+    fn ask(&self, pane: &Pane, name: &str, answer: Answer) {
+        let held = self.model.hold("ASK-1");
+        pane.say("ASK-1");
+        self.await_status(name, "working");
+        held.release(answer);
+    }
+
+    fn json(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.rig.moot(&[args, &["--json"]].concat())).unwrap()
+    }
+
+    fn send(&self, to: &str, text: &str, priority: &str) -> String {
+        self.json(&["send", to, text, "--priority", priority])["id"].as_str().unwrap().into()
+    }
+
+    fn read_at_the_doorbell(&self) {
+        self.model.on(DOORBELL, Answer::tool("moot_inbox", json!({})));
+    }
+
+    #[track_caller]
+    fn await_status(&self, name: &str, status: &str) {
+        wait_until(&format!("{name} to be {status}"), || {
+            let roll = self.json(&["peers"]);
+            roll["peers"].as_array().unwrap().iter().any(|peer| peer["name"] == name && peer["status"] == status)
+        });
+    }
+
+    #[track_caller]
+    fn await_trace(&self, id: &str, words: &str) {
+        wait_until(&format!("the trace to say {words:?}"), || self.rig.moot(&["trace", id]).contains(words));
+    }
+}
+
+fn approve(pane: &Pane) {
+    pane.see("Allow once");
+    pane.keys(&["Enter"]);
+}
+
+fn hang_up(pane: &Pane) {
+    sandbox::output(Command::new("sh").args(["-c", &format!("kill -HUP {}", pane.pid)]));
+}
+
+/// The role of each message in a request that holds `marker`.
+fn roles_with<'a>(request: &'a Request, marker: &str) -> Vec<&'a str> {
+    let messages = request.body["messages"].as_array().unwrap().iter();
+    messages
+        .filter(|message| message.to_string().contains(marker))
+        .map(|message| message["role"].as_str().unwrap())
+        .collect()
+}
