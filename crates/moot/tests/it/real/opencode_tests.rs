@@ -36,12 +36,15 @@ in_both_versions![
     claude_asks_before_the_first_prompt_and_is_answered,
     two_terminals_in_one_folder_are_two_agents,
     a_resumed_session_gets_its_mailbox_and_its_mail,
+    a_session_resumed_under_another_name_speaks_as_that,
+    a_wake_survives_a_new_session_and_a_new_daemon,
     subagents_and_commands_speak_as_their_agent,
     a_draft_survives_a_wake,
     a_dialog_holds_a_wake_back,
     now_lands_mid_turn_and_next_does_not,
     a_wake_never_changes_the_mode,
     status_follows_escape_and_a_lost_login,
+    the_launcher_needs_no_install,
     uninstall_undoes_two_installs,
 ];
 
@@ -102,6 +105,35 @@ fn a_resumed_session_gets_its_mailbox_and_its_mail(opencode: &OpenCode) {
     opencode.open("resumed", &["opencode", "--continue"]);
     assert_eq!(roles_with(&opencode.model.request("MAIL-1"), "DONE-1"), ["assistant"]);
     opencode.await_status("api", "offline");
+}
+
+fn a_session_resumed_under_another_name_speaks_as_that(opencode: &OpenCode) {
+    let first = opencode.start();
+    opencode.send("api", "LOW-1", "low");
+    opencode.model.on("LOW-1", Answer::text("DONE-1"));
+    opencode.ask(&first, "api", Answer::tool("moot_inbox", json!({})));
+    first.see("DONE-1");
+    hang_up(&first);
+    opencode.await_status("api", "offline");
+
+    opencode.open("bob", &["moot", "opencode", "--name", "bob", "--", "--continue"]);
+    opencode.await_status("bob", "idle");
+    opencode.read_at_the_doorbell();
+    opencode.send("bob", "MAIL-1", "next");
+    assert_eq!(roles_with(&opencode.model.request("MAIL-1"), "DONE-1"), ["assistant"]);
+}
+
+fn a_wake_survives_a_new_session_and_a_new_daemon(opencode: &OpenCode) {
+    let pane = opencode.start();
+    opencode.ask(&pane, "api", Answer::text("DONE-1"));
+    pane.see("DONE-1");
+    pane.say("/new");
+    pane.see("Ask anything");
+    opencode.rig.moot(&["daemon", "stop"]);
+
+    opencode.read_at_the_doorbell();
+    opencode.send("api", "MAIL-1", "next");
+    assert!(roles_with(&opencode.model.request("MAIL-1"), "DONE-1").is_empty());
 }
 
 fn subagents_and_commands_speak_as_their_agent(opencode: &OpenCode) {
@@ -216,6 +248,18 @@ fn status_follows_escape_and_a_lost_login(opencode: &OpenCode) {
     opencode.read_at_the_doorbell();
     pane.say("ASK-3");
     opencode.model.request("MAIL-1");
+}
+
+fn the_launcher_needs_no_install(opencode: &OpenCode) {
+    let before = fs::read_to_string(OpenCode::settings()).unwrap();
+    let pane = opencode.open("bob", &["moot", "opencode", "--name", "bob"]);
+    opencode.await_status("bob", "idle");
+    opencode.read_at_the_doorbell();
+    opencode.model.on("MAIL-1", Answer::text("HEARD-1"));
+    opencode.send("bob", "MAIL-1", "next");
+    pane.see("HEARD-1");
+    assert_eq!(fs::read_to_string(OpenCode::settings()).unwrap(), before);
+    assert!(!fs::exists(format!("{HOME}/.config/opencode/plugins")).unwrap());
 }
 
 fn uninstall_undoes_two_installs(opencode: &OpenCode) {
