@@ -8,7 +8,8 @@ use crate::harness::{Machine, Run};
 /// `moot LINE`, where the client is a script that prints its last argument and who it is to moot.
 fn launching<'a>(machine: &'a Machine, client: &str, line: &str) -> Run<'a> {
     let script = machine.folder("bin").join(client);
-    fs::write(&script, "#!/bin/sh\nfor last; do :; done; echo \"$last\"; \"$MOOT\" whoami; exit 0\n").unwrap();
+    let body = r#"[ "$1" = --version ] && exec echo 2.0.0; for last; do :; done; echo "$last"; "$MOOT" whoami; exit 0"#;
+    fs::write(&script, format!("#!/bin/sh\n{body}\n")).unwrap();
     fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
     let path = format!("{}:/usr/bin:/bin", machine.folder("bin").display());
     machine.moot(&format!("{client} {line}")).env("PATH", path).env("MOOT", &machine.program)
