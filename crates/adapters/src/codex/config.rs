@@ -1,12 +1,16 @@
 //! moot's entry in Codex's `config.toml`. Everything else stays as written.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use agentmoot_protocol::Code;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, value};
 
 use crate::{Intent, Part, Setup};
 
+pub const FILE: &str = "config.toml";
+/// The setting for how long Codex keeps a thread that nobody looks at.
+pub const UNLOAD_DELAY: &str = "thread_unload_delay_secs";
 const SERVERS: &str = "mcp_servers";
 /// The name of moot's entry.
 pub const SERVER: &str = "moot";
@@ -109,6 +113,11 @@ impl Entry {
 pub fn is_disabled(text: &str) -> bool {
     let enabled = |config: DocumentMut| config.get(SERVERS)?.get(SERVER)?.get("enabled")?.as_bool();
     text.parse().ok().and_then(enabled) == Some(false)
+}
+
+pub fn unload_delay(text: &str) -> Duration {
+    let seconds = |config: DocumentMut| config.get(UNLOAD_DELAY)?.as_integer()?.try_into().ok();
+    Duration::from_secs(text.parse().ok().and_then(seconds).unwrap_or(60))
 }
 
 fn set(table: &mut dyn TableLike, key: &str, text: &str) {

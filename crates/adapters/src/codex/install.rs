@@ -24,7 +24,7 @@ pub fn parts(setup: &Setup) -> [Part; 2] {
     let handler = json!({ "type": "command", "command": setup.shell_command(HOOK), "timeout": HOOK_SECONDS });
     let hooks = EVENTS.map(|event| json_file::hooks(event, Vec::from_iter(setup.hooks.then(|| handler.clone()))));
     [
-        Entry::new(setup).part(folder.join("config.toml")),
+        Entry::new(setup).part(folder.join(config::FILE)),
         json_file::part(folder.join("hooks.json"), "hooks", hooks.into()).optional(),
     ]
 }
@@ -34,7 +34,7 @@ pub fn parts(setup: &Setup) -> [Part; 2] {
 pub fn launch(setup: &Setup) -> Command {
     let [entry, hooks] = parts(setup);
     // A thread that `/new` leaves behind should give up its name soon, and not after a minute.
-    let mut settings = vec!["thread_unload_delay_secs=0".to_owned()];
+    let mut settings = vec![format!("{}=0", config::UNLOAD_DELAY)];
     if !entry.is_installed() {
         settings.push(Entry::new(setup).setting());
     }

@@ -8,6 +8,7 @@ mod embedded;
 mod hooks;
 mod install;
 mod session;
+mod terminal;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -16,17 +16,19 @@ use serde_json::{Value, json};
 use super::app_server::AppServer;
 use super::config::SERVER;
 use super::embedded;
+use super::terminal::Terminal;
 use crate::{IDENTIFY, Session};
 
 /// The pauses between attempts to learn the thread start here, and double.
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const ATTEMPTS: u32 = 13;
 /// How long a turn may take to end after its last hook.
-const WIND_DOWN: Duration = Duration::from_millis(500);
+const WIND_DOWN: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Thread {
     id: OnceLock<String>,
+    terminal: Terminal,
 }
 
 impl Session for Thread {
@@ -73,7 +75,7 @@ impl Session for Thread {
     fn ring(&self, doorbell: &str) -> Ringing {
         let Some(thread) = self.id.get() else { return Ringing::Failed("its thread is not known".into()) };
         let rung = AppServer::parent().and_then(|daemon| match daemon {
-            Some(mut daemon) => start_turn(&mut daemon, thread, doorbell),
+            Some(mut daemon) => start_turn(&mut daemon, thread, &self.terminal, doorbell),
             None => embedded::queue(thread, doorbell),
         });
         rung.map_or_else(|cause| Ringing::Failed(cause.to_string()), |()| Ringing::Rang)
@@ -102,13 +104,10 @@ fn identify_all(daemon: &mut AppServer) -> io::Result<()> {
 }
 
 /// Goes by the queue, since `turn/start` would join a turn that the person has just begun.
-fn start_turn(daemon: &mut AppServer, thread: &str, prompt: &str) -> io::Result<()> {
-    let began = Instant::now();
-    while daemon.thread(thread)?["status"]["type"] == "active" && began.elapsed() < WIND_DOWN {
-        sleep(FIRST_PAUSE);
-    }
-    if has_lost_terminal(daemon, thread) {
-        return Err(io::Error::other("its terminal is closed"));
+fn start_turn(daemon: &mut AppServer, thread: &str, terminal: &Terminal, prompt: &str) -> io::Result<()> {
+    let is_idle = soon(|| Ok(daemon.thread(thread)?["status"]["type"] != "active"))?;
+    if terminal.is_closed(daemon, thread, is_idle) {
+        return Err(io::Error::other("its terminal was closed"));
     }
     let (input, id) = (json!([{ "type": "text", "text": prompt }]), Id::fresh(Timestamp::now()));
     let added =
@@ -119,13 +118,6 @@ fn start_turn(daemon: &mut AppServer, thread: &str, prompt: &str) -> io::Result<
     Ok(())
 }
 
-/// A thread outlives its terminal by a minute, and would run a turn unseen. The one sign is that
-/// the MCP server inside the terminal's process cannot be reached. A live one has no such resource.
-fn has_lost_terminal(daemon: &mut AppServer, thread: &str) -> bool {
-    let read = json!({ "threadId": thread, "server": "codex_tui", "uri": "moot:ping" });
-    daemon.call("mcpServer/resource/read", read).is_err_and(|cause| cause.to_string().contains("Transport"))
-}
-
 fn follow(daemon: &mut AppServer, thread: &str, report: &dyn Fn(Activity)) -> io::Result<()> {
     let mut status = daemon.thread(thread)?["status"].take();
     loop {
@@ -134,14 +126,35 @@ fn follow(daemon: &mut AppServer, thread: &str, report: &dyn Fn(Activity)) -> io
             Some("active") if status["activeFlags"][0].is_null() => report(Activity::Working),
             Some("active") => report(Activity::Blocked(Obstacle::Dialog)),
             Some("systemError") => {
-                let turns = daemon.call("thread/turns/list", json!({ "threadId": thread, "limit": 1 }));
-                let obstacle = turns.ok().and_then(|turns| obstacle(&turns["data"][0]["error"]["codexErrorInfo"]));
-                report(obstacle.map_or(Activity::Idle, Activity::Blocked));
+                report(obstacle(&last_error(daemon, thread)?).map_or(Activity::Idle, Activity::Blocked))
             }
             _ => {}
         }
         status = daemon.next_status(thread)?;
     }
+}
+
+/// The status changes a moment before the turn is stored with its error.
+fn last_error(daemon: &mut AppServer, thread: &str) -> io::Result<Value> {
+    let mut error = Value::Null;
+    soon(|| {
+        error =
+            daemon.call("thread/turns/list", json!({ "threadId": thread, "limit": 1 }))?["data"][0]["error"].clone();
+        Ok(!error.is_null())
+    })?;
+    Ok(error["codexErrorInfo"].clone())
+}
+
+/// Whether something that is due as a turn ends comes to hold.
+fn soon(mut holds: impl FnMut() -> io::Result<bool>) -> io::Result<bool> {
+    let began = Instant::now();
+    while began.elapsed() < WIND_DOWN {
+        if holds()? {
+            return Ok(true);
+        }
+        sleep(FIRST_PAUSE);
+    }
+    Ok(false)
 }
 
 /// What a turn's error shows to be in the way of the next turn too.

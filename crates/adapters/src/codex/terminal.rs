@@ -1,0 +1,43 @@
+//! Whether a thread of Codex's daemon is still on a screen. It outlives its terminal by a minute,
+//! and in that time would run a turn unseen.
+
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use agentmoot_host::{Home, file};
+use serde_json::json;
+
+use super::app_server::AppServer;
+use super::config;
+
+/// What Codex may need beyond its own delay to unload a thread.
+const MARGIN: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Terminal {
+    /// When the idle thread was first found without the terminal that opened it.
+    lost_at: OnceLock<Instant>,
+}
+
+impl Terminal {
+    pub fn is_closed(&self, daemon: &mut AppServer, thread: &str, is_idle: bool) -> bool {
+        if !has_lost_first_terminal(daemon, thread) {
+            return false;
+        }
+        // Another terminal may have joined it since. Only that keeps an idle thread from being unloaded.
+        let lost_at = if is_idle { Some(self.lost_at.get_or_init(Instant::now)) } else { self.lost_at.get() };
+        lost_at.is_none_or(|lost_at| lost_at.elapsed() < unload_delay() + MARGIN)
+    }
+}
+
+/// The one sign is that the MCP server in the terminal's process cannot be reached. One that can
+/// be answers that it has no resources.
+fn has_lost_first_terminal(daemon: &mut AppServer, thread: &str) -> bool {
+    let read = json!({ "threadId": thread, "server": "codex_tui", "uri": "moot:ping" });
+    daemon.call("mcpServer/resource/read", read).is_err_and(|cause| cause.to_string().contains("Transport"))
+}
+
+fn unload_delay() -> Duration {
+    let text = Home::of_user().and_then(|home| file::read(&super::folder(&home).join(config::FILE)));
+    config::unload_delay(&text.ok().flatten().unwrap_or_default())
+}
