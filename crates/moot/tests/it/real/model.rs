@@ -7,7 +7,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::{fmt, thread};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tiny_http::{Header, Response, Server};
 
 use super::rig::wait_for;
@@ -15,6 +15,8 @@ use super::wire::{self, Reply};
 
 /// How much of a request a failure report shows. The news is at the end, after the boilerplate.
 const REPORTED_CHARS: usize = 2000;
+/// What stands before the id in a frame of mail.
+pub const MAIL_ID: &str = "moot-mail id=\"";
 
 #[derive(Clone)]
 pub struct Model {
@@ -26,6 +28,7 @@ pub struct Model {
 struct Script {
     rules: Vec<Rule>,
     requests: Vec<Request>,
+    inbox_tool: Option<String>,
 }
 
 struct Rule {
@@ -80,6 +83,11 @@ impl Model {
         self.script().rules.push(Rule { marker: marker.to_owned(), answer: Box::new(answer) });
     }
 
+    /// Calls this tool whenever moot says to and shows no mail, as when a hook has run out of time.
+    pub fn fetch_mail_with(&self, inbox_tool: &str) {
+        self.script().inbox_tool = Some(inbox_tool.to_owned());
+    }
+
     /// Keeps the client in the middle of its turn until the test releases the answer.
     pub fn hold(&self, marker: &str) -> Held {
         let (sender, released) = mpsc::channel();
@@ -121,8 +129,10 @@ impl Model {
         script.requests.push(request.clone());
         let fits = |rule: &mut Rule| request.fresh.contains(&rule.marker);
         let rule = script.rules.extract_if(.., fits).next();
+        let is_told_to_fetch = request.fresh.contains("moot's inbox tool") && !request.fresh.contains(MAIL_ID);
+        let fetch = script.inbox_tool.as_deref().filter(|_| is_told_to_fetch).map(|tool| Answer::tool(tool, json!({})));
         drop(script);
-        rule.map_or_else(Answer::default, |rule| (rule.answer)(&request))
+        rule.map(|rule| (rule.answer)(&request)).or(fetch).unwrap_or_default()
     }
 
     fn script(&self) -> MutexGuard<'_, Script> {

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, thread};
 
+use serde_json::Value;
+
 use super::model::Model;
 use super::pane::Pane;
 use super::sandbox::{self, BIN, PROJECTS};
@@ -31,6 +33,40 @@ impl Rig {
     #[track_caller]
     pub fn moot(&self, args: &[&str]) -> String {
         sandbox::output(Command::new("moot").args(args))
+    }
+
+    #[track_caller]
+    pub fn moot_json(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.moot(&[&["--json"], args].concat())).unwrap()
+    }
+
+    /// Runs `moot send` as the person, and returns the message's id.
+    #[track_caller]
+    pub fn send(&self, args: &[&str]) -> String {
+        self.moot_json(&[&["send"], args].concat())["id"].as_str().unwrap().to_owned()
+    }
+
+    /// The status of each agent that `moot peers` lists, by name.
+    #[track_caller]
+    pub fn agents(&self) -> BTreeMap<String, String> {
+        let roll = self.moot_json(&["peers"]);
+        let agents = roll["peers"].as_array().unwrap().iter().filter(|peer| peer["kind"] == "agent");
+        agents.map(|peer| ["name", "status"].map(|key| peer[key].as_str().unwrap().to_owned()).into()).collect()
+    }
+
+    #[track_caller]
+    pub fn wait_status(&self, agent: &str, status: &str) {
+        let what = format!("moot to show {agent} as {status}");
+        wait_until(&what, || self.agents().get(agent).is_some_and(|shown| shown == status));
+    }
+
+    /// Waits until the message's first recipient has `words` in its state or its reason.
+    #[track_caller]
+    pub fn wait_trace(&self, id: &str, words: &str) {
+        wait_until(&format!("the trace of {id} to say {words:?}"), || {
+            let progress = &self.moot_json(&["trace", id])["recipients"][0];
+            progress["state"] == words || progress["reason"].as_str().is_some_and(|reason| reason.contains(words))
+        });
     }
 
     /// Puts a pinned client on the `PATH`.
@@ -69,6 +105,9 @@ impl Drop for Rig {
         }
         for pane in self.panes.get_mut() {
             eprintln!("\n=== screen of {} ===\n{}", pane.name, pane.screen());
+        }
+        if let Ok(peers) = Command::new("moot").arg("peers").output() {
+            eprintln!("\n=== moot peers ===\n{}", String::from_utf8_lossy(&peers.stdout));
         }
         for (name, model) in self.models.get_mut() {
             eprintln!("\n=== model of {name} ===\n{model}");

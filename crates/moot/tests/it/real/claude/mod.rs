@@ -1,5 +1,8 @@
 //! The real Claude Code, set up as if its user had been through the first-run dialogs.
 
+mod identity;
+mod wake;
+
 use std::fs;
 use std::ops::Deref;
 use std::path::Path;
@@ -8,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::model::Model;
+use super::model::{Answer, Model, Request};
 use super::pane::Pane;
 use super::rig::{Rig, wait_for, wait_until};
 use super::sandbox::{HOME, RUNTIME};
@@ -32,6 +35,15 @@ pub struct Session {
     pane: Pane,
 }
 
+/// A call of moot's `send` tool.
+pub fn send(input: Value) -> Answer {
+    Answer::tool("mcp__moot__send", input)
+}
+
+fn bash(command: &str) -> Answer {
+    Answer::tool("Bash", json!({ "command": command }))
+}
+
 impl<'rig> Claude<'rig> {
     /// Writes `~/.claude.json` afresh, so it comes before `moot install`, as it would for a user.
     pub fn install(rig: &'rig Rig) -> Self {
@@ -44,9 +56,17 @@ impl<'rig> Claude<'rig> {
         Claude(rig)
     }
 
+    /// Installs the client, and then moot into it.
+    pub fn with_moot(rig: &'rig Rig) -> Self {
+        let claude = Self::install(rig);
+        rig.moot(&["install", "claude"]);
+        claude
+    }
+
     /// A session with the model and, unless changed, the project folder of this name.
     pub fn session(&self, name: &str) -> Launch<'rig> {
         let Claude(rig) = *self;
+        rig.model(name).fetch_mail_with("mcp__moot__inbox");
         let mut command = Command::new("claude");
         command
             // The default mode has a model judge each tool call. This one shows a dialog.
@@ -98,6 +118,15 @@ impl Launch<'_> {
         session
     }
 
+    /// Starts the session, and waits until moot lists it under its name.
+    #[track_caller]
+    pub fn online(self) -> Session {
+        let rig = self.rig;
+        let session = self.start();
+        rig.wait_status(&session.name, "idle");
+        session
+    }
+
     /// The bare command, to run without a terminal, as for `-p`.
     pub fn into_command(self) -> Command {
         self.command
@@ -121,6 +150,15 @@ impl Session {
     pub fn wait_idle(&self) {
         let what = format!("{} to be idle", self.name);
         wait_until(&what, || self.status().as_deref() == Some("idle"));
+    }
+
+    /// Submits a prompt, and waits until the turn is over.
+    #[track_caller]
+    pub fn turn(&self, prompt: &str) -> Request {
+        self.say(prompt);
+        let request = self.model.request(prompt);
+        self.wait_idle();
+        request
     }
 
     /// Waits for a permission dialog and closes it: `Enter` approves, `Escape` refuses.
