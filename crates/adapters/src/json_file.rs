@@ -1,8 +1,9 @@
 //! moot's entries in a client's JSON settings. Everything else stays as written: order, comments,
 //! indentation and line ends.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use agentmoot_host::file;
 use agentmoot_protocol::{Code, Result};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstRootNode};
@@ -39,6 +40,11 @@ pub fn part(path: PathBuf, what: &'static str, entries: Vec<Entry>) -> Part {
             new => new,
         })
     })
+}
+
+/// The settings in a file, or null if there are none to read.
+pub fn read(path: &Path) -> Value {
+    file::read(path).ok().flatten().as_deref().and_then(parse).unwrap_or_default()
 }
 
 /// The settings in a text, as a value.

@@ -5,6 +5,8 @@
 
 mod claude;
 mod codex;
+mod gemini;
+mod hook_json;
 mod json_file;
 mod opencode;
 mod setup;
@@ -17,7 +19,7 @@ use agentmoot_protocol::{Activity, Code, Result};
 pub use self::claude::skill_files;
 pub use self::setup::{Intent, Part, SIGNATURE, Setup, apply};
 
-pub const ALL: [&dyn Adapter; 3] = [&claude::Claude, &codex::Codex, &opencode::OpenCode];
+pub const ALL: [&dyn Adapter; 4] = [&claude::Claude, &codex::Codex, &gemini::Gemini, &opencode::OpenCode];
 
 /// A tool that is in no list and does nothing. A call of it shows a server whose it is.
 pub const IDENTIFY: &str = "_identify";

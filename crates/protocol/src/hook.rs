@@ -19,7 +19,10 @@ pub enum Hook {
         carries: bool,
     },
     ToolStarted,
-    ToolEnded,
+    ToolEnded {
+        /// The hook's context is sure to reach the agent's own model as written, so mail may ride on it.
+        carries: bool,
+    },
     Blocked(Obstacle),
     TurnEnded,
     /// It has been waiting for a prompt for a while, however its last turn ended.

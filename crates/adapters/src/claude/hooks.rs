@@ -1,12 +1,12 @@
 //! Claude Code's hook events, and what a hook may answer.
 
-use agentmoot_protocol::hook::{Hook, Reply, Start, doorbell_number};
+use agentmoot_protocol::hook::{Hook, Reply, doorbell_number};
 use agentmoot_protocol::{Obstacle, quote};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::session::WRAPPER;
-use crate::Event;
+use crate::{Event, hook_json};
 
 /// The events that moot installs a hook for.
 pub const EVENTS: [&str; 9] = [
@@ -54,17 +54,12 @@ pub fn event(input: &[u8]) -> Option<Event> {
     let hook = match (input.hook_event_name.as_str(), input.notification_type.as_str()) {
         ("PermissionRequest", _) | ("Notification", "permission_prompt") => Hook::Blocked(Obstacle::Dialog),
         _ if input.agent_id.is_some() => return None,
-        ("SessionStart", _) => Hook::Started(match input.source.as_str() {
-            "resume" => Start::Resumed,
-            "clear" => Start::Cleared,
-            "compact" => Start::Compacted,
-            _ => Start::Fresh,
-        }),
+        ("SessionStart", _) => Hook::Started(hook_json::start(&input.source)),
         ("UserPromptSubmit", _) => {
             Hook::Prompt { bell: on_socket.or_else(by_rewake), named: quote::framed_ids(prompt), carries: true }
         }
         ("PreToolUse", _) => Hook::ToolStarted,
-        ("PostToolUse" | "PostToolUseFailure", _) => Hook::ToolEnded,
+        ("PostToolUse" | "PostToolUseFailure", _) => Hook::ToolEnded { carries: true },
         ("Notification", "idle_prompt") => Hook::StillIdle,
         ("StopFailure", _) if input.error == "rate_limit" => Hook::Blocked(Obstacle::UsageLimit),
         ("StopFailure", _) if input.error == "authentication_failed" => Hook::Blocked(Obstacle::Login),
@@ -73,9 +68,7 @@ pub fn event(input: &[u8]) -> Option<Event> {
     };
     let name = input.hook_event_name;
     let answer = move |reply| match reply {
-        Reply::Context(text) => {
-            Some(json!({ "hookSpecificOutput": { "hookEventName": name, "additionalContext": text } }).to_string())
-        }
+        Reply::Context(text) => Some(hook_json::context(&name, &text)),
         // A blocked prompt fires no Stop, so after a rewake it would leave no hook waiting.
         Reply::StaleBell if on_socket.is_some() => {
             let quiet = json!({ "hookEventName": name, "suppressOriginalPrompt": true });

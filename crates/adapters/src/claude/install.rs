@@ -53,7 +53,7 @@ fn handlers(setup: &Setup, event: &str) -> Vec<Value> {
     });
     match event {
         _ if !setup.hooks => Vec::new(),
-        "SessionStart" | "Stop" => vec![report, wait],
+        "SessionStart" | "UserPromptSubmit" | "Stop" => vec![report, wait],
         _ => vec![report],
     }
 }

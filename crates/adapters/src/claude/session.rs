@@ -99,5 +99,5 @@ pub fn bar(user_home: &Path) -> Option<String> {
 }
 
 fn setting(path: &Path, key: &str) -> Option<String> {
-    Some(json_file::parse(&file::read(path).ok()??)?.get(key)?.as_str()?.into())
+    json_file::read(path)[key].as_str().map(Into::into)
 }

@@ -36,7 +36,7 @@ pub fn event(input: &[u8]) -> Option<Event> {
         }
         "PreToolUse" => Hook::ToolStarted,
         "PermissionRequest" => Hook::Blocked(Obstacle::Dialog),
-        "PostToolUse" => Hook::ToolEnded,
+        "PostToolUse" => Hook::ToolEnded { carries: true },
         "Stop" | "Interrupt" => Hook::TurnEnded,
         _ => return None,
     };
@@ -62,7 +62,7 @@ mod tests {
     #[test]
     fn a_subagents_hook_says_nothing_of_its_root() {
         let mut input = json!({ "hook_event_name": "PostToolUse", "session_id": "root" });
-        assert_eq!(event(input.to_string().as_bytes()).unwrap().hook, Hook::ToolEnded);
+        assert_eq!(event(input.to_string().as_bytes()).unwrap().hook, Hook::ToolEnded { carries: true });
         input["agent_id"] = json!("child");
         assert!(event(input.to_string().as_bytes()).is_none());
     }

@@ -52,10 +52,10 @@ impl State {
             }
             Hook::Started(_) => Some(self.brief(member)?),
             // An agent that nothing can wake gets all its mail at the first chance.
-            Hook::ToolEnded if self.wake_of(member) == Some(Wake::Hooks) => {
-                self.ride(member, Filter::waking(inherited), true, lent)?
+            Hook::ToolEnded { carries } if self.wake_of(member) == Some(Wake::Hooks) => {
+                self.ride(member, Filter::waking(inherited), *carries, lent)?
             }
-            Hook::ToolEnded => self.ride(member, Filter::urgent(inherited), true, lent)?,
+            Hook::ToolEnded { carries } => self.ride(member, Filter::urgent(inherited), *carries, lent)?,
             Hook::Prompt { bell, named, carries } => {
                 let named = named
                     .iter()

@@ -95,7 +95,7 @@ impl Presence {
             // Compaction also happens in the middle of a turn.
             Hook::Started(Start::Compacted) => {}
             Hook::Started(_) | Hook::TurnEnded => self.report(Activity::Idle, false, now),
-            Hook::Prompt { .. } | Hook::ToolEnded => self.report(Activity::Working, false, now),
+            Hook::Prompt { .. } | Hook::ToolEnded { .. } => self.report(Activity::Working, false, now),
             Hook::StillIdle => self.seen(Activity::Idle, now),
             Hook::ToolStarted => self.report(Activity::Working, true, now),
             Hook::Blocked(obstacle) => self.report(Activity::Blocked(*obstacle), true, now),
@@ -168,8 +168,8 @@ mod tests {
 
     #[test]
     fn silence_makes_work_stale_unless_a_tool_is_running() {
-        assert_eq!(check(&[(0, Hook::ToolEnded)], None, 300), "idle? 2m");
-        assert_eq!(check(&[(0, Hook::ToolEnded), (60, Hook::ToolStarted)], None, 3600), "working 1h");
+        assert_eq!(check(&[(0, Hook::ToolEnded { carries: true })], None, 300), "idle? 2m");
+        assert_eq!(check(&[(0, Hook::ToolEnded { carries: true }), (60, Hook::ToolStarted)], None, 3600), "working 1h");
     }
 
     #[test]

@@ -128,9 +128,9 @@ fn without_an_inbox_socket_a_waiting_hook_wakes_the_agent_each_time() {
 fn a_waiting_hook_outlasts_a_turn_that_fails_or_is_interrupted() {
     Rig::isolated(|rig| {
         let api = Claude::with_moot(rig).without_inbox_socket().session("api").online();
-        api.model.on("MAIL-1", Answer::Error(400));
+        api.model.on("MAIL-1", Answer::Error(529));
         rig.send(&["api", "MAIL-1"]);
-        api.see("scripted failure");
+        api.see("API Error");
 
         let _thinking = api.model.hold("MAIL-2");
         rig.send(&["api", "MAIL-2"]);
