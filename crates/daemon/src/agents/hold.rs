@@ -125,7 +125,10 @@ pub fn note_conversation(state: &State, tx: &Tx, member: MemberId, conversation:
     else {
         return Ok(member);
     };
-    let former = conversation_owner(tx, conversation)?.filter(|former| *former != member && record.automatic);
+    let owner = conversation_owner(tx, conversation)?;
+    // The name was taken as a newcomer's, but the mail that waited was this conversation's after all.
+    let record = if owner == Some(member) { Record { inherited: Seq::START, ..record } } else { record };
+    let former = owner.filter(|former| *former != member && record.automatic);
     let former = former.and_then(|former| Some((former, &state.agents.get(&former)?.record)));
     match former.filter(|(_, former)| !former.holder.as_ref().is_some_and(|last| last.is_live(Process::is_alive))) {
         Some((former, its)) => {

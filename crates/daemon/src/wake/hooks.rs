@@ -24,7 +24,8 @@ pub fn hook(state: &State, group: &mut Group, front: FrontId, ticket: Ticket, ho
     };
     let noted = member
         .zip(conversation)
-        .filter(|(member, _)| matches!(hook, Hook::Started(_)) && is_news(*member))
+        // A start goes unheard if its hook runs before the agent's server does.
+        .filter(|(member, _)| matches!(hook, Hook::Started(_) | Hook::Prompt { .. }) && is_news(*member))
         .map(|(member, conversation)| {
             state.outdated.set(true);
             group.change(|tx| note_conversation(state, tx, member, conversation))
