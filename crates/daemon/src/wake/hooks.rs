@@ -69,8 +69,13 @@ impl State {
                 self.ride(member, Filter::waking(inherited), *carries, lent)?
             }
         };
+        let has_only_hooks = self.wake_of(member) == Some(Wake::Hooks);
         if let Some(agent) = self.agents.get_mut(&member) {
             agent.presence.hook(hook, self.now);
+            // No hook fires when the person dismisses a dialog.
+            if has_only_hooks {
+                agent.presence.let_fade();
+            }
             if matches!(hook, Hook::Prompt { bell: Some(_), .. }) {
                 agent.doorbell.heard();
             }

@@ -65,12 +65,14 @@ impl Report {
     }
 
     fn standing(&self, now: Timestamp) -> Standing {
+        let fades = (!self.lasting).then_some(limits::FRESH_STATUS);
         let (status, obstacle, holds_for) = match self.activity {
             Activity::Idle => (Status::Idle, None, None),
-            Activity::Working => (Status::Working, None, (!self.lasting).then_some(limits::FRESH_STATUS)),
-            Activity::Blocked(obstacle) => {
-                (Status::Blocked, Some(obstacle), (obstacle == Obstacle::UsageLimit).then_some(limits::USAGE_LIMIT))
+            Activity::Working => (Status::Working, None, fades),
+            Activity::Blocked(obstacle @ Obstacle::UsageLimit) => {
+                (Status::Blocked, Some(obstacle), Some(limits::USAGE_LIMIT))
             }
+            Activity::Blocked(obstacle) => (Status::Blocked, Some(obstacle), fades),
         };
         match holds_for.map(|span| self.at + span) {
             Some(end) if end <= now => Standing { unsure: true, ..Standing::plain(Status::Idle, end) },
@@ -100,6 +102,11 @@ impl Presence {
             Hook::ToolStarted => self.report(Activity::Working, true, now),
             Hook::Blocked(obstacle) => self.report(Activity::Blocked(*obstacle), true, now),
         }
+    }
+
+    /// The end of what was last reported may go untold.
+    pub fn let_fade(&mut self) {
+        self.reported.iter_mut().for_each(|report| report.lasting = false);
     }
 
     pub fn seen(&mut self, activity: Activity, now: Timestamp) {
@@ -190,6 +197,15 @@ mod tests {
         assert_eq!(check(&blocked(Obstacle::UsageLimit), None, 600), "blocked 10m");
         assert_eq!(check(&blocked(Obstacle::UsageLimit), None, 3600), "idle? 30m");
         assert_eq!(check(&blocked(Obstacle::Login), None, 3600), "blocked 1h");
+    }
+
+    #[test]
+    fn a_dialog_whose_end_may_go_untold_fades() {
+        let mut presence = Presence::new(second(0));
+        presence.hook(&Hook::Blocked(Obstacle::Dialog), second(0));
+        presence.let_fade();
+        let at = |now| Some(presence.standing(None, false, second(now))).map(|shown| (shown.status, shown.unsure));
+        assert_eq!([at(60), at(600)], [Some((Status::Blocked, false)), Some((Status::Idle, true))]);
     }
 
     #[test]
