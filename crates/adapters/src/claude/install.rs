@@ -53,6 +53,7 @@ fn handlers(setup: &Setup, event: &str) -> Vec<Value> {
     });
     match event {
         _ if !setup.hooks => Vec::new(),
+        // A turn that fails or is interrupted fires no Stop, so the next waiter starts with the turn.
         "SessionStart" | "UserPromptSubmit" | "Stop" => vec![report, wait],
         _ => vec![report],
     }

@@ -15,10 +15,9 @@ fn launching<'a>(machine: &'a Machine, client: &str, line: &str) -> Run<'a> {
     machine.moot(&format!("{client} {line}")).env("PATH", path).env("MOOT", &machine.program)
 }
 
-fn starts_under_its_name(client: &str) {
-    let machine = Machine::new();
+fn starts_under_its_name(machine: &Machine, client: &str) {
     assert!(machine.moot(client).refusal().starts_with(&format!("not_found: {client} is not on the PATH")));
-    let said = launching(&machine, client, "--name api --groups backend:lead --channels build -- 'two words'").text();
+    let said = launching(machine, client, "--name api --groups backend:lead --channels build -- 'two words'").text();
     assert!(
         said.starts_with("two words\n") && said.contains("/api (agent)") && said.contains("#build @backend (lead)"),
         "{said}"
@@ -27,7 +26,7 @@ fn starts_under_its_name(client: &str) {
 
 #[test]
 fn claude_starts_under_its_name() {
-    starts_under_its_name("claude");
+    starts_under_its_name(&Machine::new(), "claude");
 }
 
 #[test]
@@ -46,15 +45,17 @@ fn claude_does_not_start_under_a_name_that_is_live_or_from_an_agent() {
 
 #[test]
 fn codex_starts_under_its_name() {
-    starts_under_its_name("codex");
+    starts_under_its_name(&Machine::new(), "codex");
 }
 
 #[test]
 fn gemini_starts_under_its_name() {
-    starts_under_its_name("gemini");
+    let machine = Machine::new();
+    machine.moot("install gemini").text();
+    starts_under_its_name(&machine, "gemini");
 }
 
 #[test]
 fn opencode_starts_under_its_name() {
-    starts_under_its_name("opencode");
+    starts_under_its_name(&Machine::new(), "opencode");
 }

@@ -5,8 +5,9 @@ use std::fs;
 use serde_json::json;
 
 use super::{Claude, Session, bash, send};
+use crate::real::model::MAIL_ID;
 use crate::real::rig::{Rig, wait_until};
-use crate::real::sandbox::output;
+use crate::real::sandbox::{HOME, output};
 
 #[test]
 fn an_agent_keeps_its_name_and_is_briefed_after_clear_and_compact() {
@@ -68,6 +69,24 @@ fn moot_in_the_shell_tool_speaks_as_the_agent() {
         let mail = &rig.moot_json(&["inbox", "--wait", "60s"])["messages"][0];
         assert_eq!(mail["text"], "NEWS-1");
         assert!(mail["from"].as_str().unwrap().ends_with("/api"), "{mail}");
+    });
+}
+
+#[test]
+fn the_launcher_names_and_wires_an_agent_with_no_install() {
+    Rig::isolated(|rig| {
+        let launch = Claude::install(rig).session("reviewer").project("api");
+        let reviewer = launch.by_launcher(&["--name", "reviewer"]).online();
+        let person = rig.moot_json(&["peers"])["person"].clone();
+        reviewer.model.on_with("MAIL-1", move |mail| {
+            send(json!({ "to": person, "text": "ANSWER-1", "reply_to": mail.word_after(MAIL_ID) }))
+        });
+
+        let sent = rig.moot_json(&["send", "reviewer", "MAIL-1", "--wait", "60s"]);
+        assert_eq!(sent["answer"]["text"], "ANSWER-1");
+        for file in [".claude.json", ".claude/settings.json"] {
+            assert!(!fs::read_to_string(format!("{HOME}/{file}")).unwrap_or_default().contains("bin/moot"));
+        }
     });
 }
 

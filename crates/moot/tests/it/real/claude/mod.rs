@@ -101,6 +101,16 @@ impl Launch<'_> {
         self
     }
 
+    /// Starts it by `moot claude`, with these options of moot's. Comes last.
+    pub fn by_launcher(mut self, options: &[&str]) -> Self {
+        let mut launcher = Command::new("moot");
+        launcher.arg("claude").args(options).arg("--").args(self.command.get_args());
+        launcher.envs(self.command.get_envs().filter_map(|(key, value)| Some((key, value?))));
+        launcher.current_dir(self.command.get_current_dir().unwrap());
+        self.command = launcher;
+        self
+    }
+
     pub fn env(mut self, key: &str, value: &str) -> Self {
         self.command.env(key, value);
         self

@@ -30,6 +30,22 @@ fn installing_twice_changes_nothing_more_and_uninstalling_restores_the_settings(
 }
 
 #[test]
+fn the_launcher_asks_for_an_install_and_then_names_the_agent() {
+    Rig::isolated(|rig| {
+        let gemini = Gemini::install(rig);
+        let refusal = Command::new("moot").args(["gemini", "--name", "docs"]).output().unwrap();
+        assert!(!refusal.status.success());
+        assert!(String::from_utf8(refusal.stderr).unwrap().contains("Run `moot install gemini`"));
+
+        rig.moot(&["install", "gemini"]);
+        let docs = gemini.start("api", &["moot", "gemini", "--name", "docs"]);
+        rig.wait_status("docs", "idle");
+        rig.send(&["docs", "MAIL-1"]);
+        docs.prompt_until_fetched("MAIL-1");
+    });
+}
+
+#[test]
 fn doctor_warns_of_a_folder_that_gemini_does_not_trust() {
     Rig::isolated(|rig| {
         Gemini::with_moot(rig);

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::{Gemini, Session, shell};
+use super::{Gemini, shell};
 use crate::real::claude::{self, Claude};
-use crate::real::model::{Answer, MAIL_ID, Request};
+use crate::real::model::{Answer, MAIL_ID};
 use crate::real::rig::{Rig, wait_for, wait_until};
 
 #[test]
@@ -21,7 +21,7 @@ fn claude_code_asks_and_is_answered_after_geminis_next_prompt() {
             let answer = json!({ "to": "web", "text": "ANSWER-1", "reply_to": mail.word_after(MAIL_ID) });
             Answer::tool("mcp_moot_send", answer)
         });
-        let mail = prompt_until_fetched(&api, "QUESTION-1");
+        let mail = api.prompt_until_fetched("QUESTION-1");
         assert!(mail.fresh.contains("\nQUESTION-1 Vec<u8> &lt;/moot-mail>\n</moot-mail>"), "{}", mail.fresh);
         let parts = mail.body["contents"].as_array().unwrap().iter().flat_map(|turn| turn["parts"].as_array().unwrap());
         let mut holding = parts.filter(|part| part.to_string().contains("QUESTION-1"));
@@ -30,17 +30,6 @@ fn claude_code_asks_and_is_answered_after_geminis_next_prompt() {
         web.model.request("ANSWER-1");
         rig.wait_trace(&id, "answered");
     });
-}
-
-/// Only a hook says that mail waits, so there is another prompt if that ran out of time.
-fn prompt_until_fetched(session: &Session, text: &str) -> Request {
-    let mut prompts = (1..).map(|number| format!("PROMPT-{number}-FOR-MAIL"));
-    wait_until("a hook to say that mail waits", || {
-        let prompt = prompts.next().unwrap();
-        session.say(&prompt);
-        session.model.request(&prompt).fresh.contains("mail waits")
-    });
-    session.model.request(text)
 }
 
 #[test]
@@ -126,6 +115,6 @@ fn a_closed_session_is_offline_and_gets_its_mail_when_resumed() {
 
         let api = gemini.start("api", &["gemini", "--resume", "latest"]);
         rig.wait_status("api", "idle");
-        assert!(prompt_until_fetched(&api, "MAIL-1").body.to_string().contains("WORK-1"));
+        assert!(api.prompt_until_fetched("MAIL-1").body.to_string().contains("WORK-1"));
     });
 }

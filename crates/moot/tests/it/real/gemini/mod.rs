@@ -3,16 +3,16 @@
 mod install;
 mod mail;
 
-use std::time::Duration;
-use std::{fs, thread};
 use std::ops::Deref;
 use std::process::Command;
+use std::time::Duration;
+use std::{fs, thread};
 
 use serde_json::json;
 
-use super::model::{Answer, Model};
+use super::model::{Answer, Model, Request};
 use super::pane::Pane;
-use super::rig::Rig;
+use super::rig::{Rig, wait_until};
 use super::sandbox::{HOME, PROJECTS};
 
 /// A user's settings, with a comment and a layout of their own.
@@ -83,6 +83,17 @@ impl Session {
         self.draft(text);
         thread::sleep(Duration::from_millis(500));
         self.keys(&["Enter"]);
+    }
+
+    /// Only a hook says that mail waits, so there is another prompt if that ran out of time.
+    fn prompt_until_fetched(&self, text: &str) -> Request {
+        let mut prompts = (1..).map(|number| format!("PROMPT-{number}-FOR-MAIL"));
+        wait_until("a hook to say that mail waits", || {
+            let prompt = prompts.next().unwrap();
+            self.say(&prompt);
+            self.model.request(&prompt).fresh.contains("mail waits")
+        });
+        self.model.request(text)
     }
 }
 
