@@ -75,6 +75,11 @@ impl Doorbell {
         }
     }
 
+    /// Whatever kept the last ring from the client is over, so the next need not wait.
+    pub fn unblocked(&mut self) {
+        self.outstanding.take_if(|last| matches!(last.outcome, Some(Ringing::Failed(_))));
+    }
+
     /// Mail was read, so whatever is left deserves a fresh ring.
     pub fn answered(&mut self) {
         self.outstanding = None;

@@ -83,8 +83,11 @@ impl State {
             older.outlet.send(&Response::Refused(Code::Conflict.error("a newer hook waits now", "This one can end.")));
             older.outlet.close();
         }
-        self.fronts.entry(front).and_modify(|front| front.wake = Some(wake));
+        let before = self.fronts.get_mut(&front).and_then(|front| front.wake.replace(wake));
         let Some(member) = self.woken_by(front) else { return };
+        if let (Some(Wake::Off), Some(agent)) = (before, self.agents.get_mut(&member)) {
+            agent.doorbell.unblocked();
+        }
         if wake == Wake::Channel && origin.is_none() {
             vital(self.start_feed(member, front, pushed));
         }
