@@ -90,6 +90,8 @@ pub fn launch(setup: &Setup) -> Result<Command> {
             }
             (true, None) => drop(command.env(TUI_FILE, own.join("tui.jsonc"))),
             (false, _) => {
+                // A listed plugin reaches the terminal only by way of the server, which needs a half of its own.
+                file::replace(&own.join("plugins/moot/index.ts"), "export default { id: \"moot\", setup() {} }\n")?;
                 let wanted = vec![own.join("plugins/moot").to_string_lossy().into()];
                 let content = Content::Elements { wanted, is_ours: |_| false };
                 let listed =
