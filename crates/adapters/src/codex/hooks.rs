@@ -5,7 +5,7 @@ use agentmoot_protocol::hook::{Hook, Reply, Start, doorbell_number};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::Event;
+use crate::{Event, hook_json};
 
 /// The events that moot installs a hook for.
 pub const EVENTS: [&str; 7] =
@@ -25,12 +25,8 @@ pub fn event(input: &[u8]) -> Option<Event> {
     let input: Input = serde_json::from_slice(input).ok()?;
     let hook = match input.hook_event_name.as_str() {
         _ if input.agent_id.is_some() => return None,
-        "SessionStart" => Hook::Started(match input.source?.as_str() {
-            "resume" => Start::Resumed,
-            "compact" => Start::Compacted,
-            // It fires inside the first turn, where a fresh start would pass for being idle.
-            _ => return None,
-        }),
+        // It fires inside the first turn, where a fresh start would only pass for being idle.
+        "SessionStart" => Hook::Started(Some(hook_json::start(&input.source?)).filter(|start| *start != Start::Fresh)?),
         "UserPromptSubmit" => {
             Hook::Prompt { bell: input.prompt.as_deref().and_then(doorbell_number), named: Vec::new(), carries: true }
         }
@@ -41,16 +37,13 @@ pub fn event(input: &[u8]) -> Option<Event> {
         _ => return None,
     };
     let name = input.hook_event_name;
-    let answer = move |reply| {
-        let output = match reply {
-            // It arrives apart from the person's words, and whole up to 10,000 bytes.
-            Reply::Context(text) => {
-                json!({ "hookSpecificOutput": { "hookEventName": name, "additionalContext": text } })
-            }
-            Reply::StaleBell => json!({ "decision": "block", "reason": "moot: that mail has been read already." }),
-            Reply::Nothing => return None,
-        };
-        Some(output.to_string())
+    let answer = move |reply| match reply {
+        // It arrives apart from the person's words, and whole up to 10,000 bytes.
+        Reply::Context(text) => Some(hook_json::context(&name, &text)),
+        Reply::StaleBell => {
+            Some(json!({ "decision": "block", "reason": "moot: that mail has been read already." }).to_string())
+        }
+        Reply::Nothing => None,
     };
     Some(Event { origin: super::origin(input.session_id), hook, answer: Box::new(answer) })
 }

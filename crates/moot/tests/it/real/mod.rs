@@ -12,6 +12,7 @@
 #![allow(dead_code, reason = "the rig offers more than the tests use")]
 
 mod claude;
+mod codex;
 mod gemini;
 mod model;
 mod opencode;

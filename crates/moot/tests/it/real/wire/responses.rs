@@ -22,6 +22,7 @@ pub fn reply(body: Value, ask: impl FnOnce(Request) -> Answer) -> Reply {
             "content": [{ "type": "output_text", "text": text }],
         }),
         Answer::Tool { name, input } => call(&name, &input),
+        Answer::Error(429) => return Reply::json(429, &json!({ "error": { "type": "usage_limit_reached" } })),
         Answer::Error(status) => return Reply::error(status),
     };
     let id = unique("resp");
