@@ -125,6 +125,15 @@ pub fn inside() -> Option<Origin> {
     ALL.into_iter().find_map(Adapter::inside)
 }
 
+/// The model that a hook's input names. The clients that name one all do so alike.
+pub fn model(input: &[u8]) -> Option<String> {
+    #[derive(serde::Deserialize)]
+    struct Named {
+        model: String,
+    }
+    serde_json::from_slice(input).ok().map(|named: Named| named.model)
+}
+
 /// A variable that is set and not empty.
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())

@@ -59,8 +59,8 @@ impl Client {
     }
 
     /// Reports a moment in an agent's life.
-    pub fn hook(&mut self, hook: Hook) -> Result<Reply> {
-        wire::decode(&self.ask(|ticket| Request::Hook { ticket, hook })?)
+    pub fn hook(&mut self, hook: Hook, model: Option<String>) -> Result<Reply> {
+        wire::decode(&self.ask(|ticket| Request::Hook { ticket, hook, model })?)
     }
 
     /// Marks the mail in the answers so far as read. Call it once that mail has been put to use.

@@ -87,7 +87,7 @@ fn prepare(state: &State, group: &mut Group, job: Job) -> Effect {
     match request {
         Request::Hello(_) => unreachable!("a hello arrives as `Job::Opened`"),
         Request::Call(call) => calls::prepare(state, group, front, call),
-        Request::Hook { ticket, hook } => wake::hook(state, group, front, ticket, hook),
+        Request::Hook { ticket, hook, model } => wake::hook(state, group, front, ticket, hook, model),
         Request::Seen { activity } => then(move |state| state.seen(front, activity)),
         Request::Shows(conversations) => agents::shows(state, group, front, conversations),
         Request::Read { ticket, mail } => then(move |state| state.confirm_read(front, ticket, &mail)),

@@ -30,6 +30,8 @@ pub enum Request {
     Hook {
         ticket: Ticket,
         hook: Hook,
+        /// The agent's model, if the event names it.
+        model: Option<String>,
     },
     /// What the client itself shows of its agent, where hooks leave gaps.
     Seen {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use agentmoot_host::Process;
-use agentmoot_hub::{Group, MemberId};
+use agentmoot_hub::{Group, MemberId, Tx};
 use agentmoot_protocol::render::Reader;
 use agentmoot_protocol::wire::{Origin, Project, Response, Role, Welcome};
 use agentmoot_protocol::{Code, Error, Kind, Name, Result, Span};
@@ -56,7 +56,11 @@ pub fn greet(state: &State, group: &mut Group, newcomer: Newcomer) -> Effect {
         ),
     };
     Box::new(move |state, committed| {
-        let caller = committed.clone().and(identified).map(Rc::new);
+        // On a full disk, a command for a mailbox that exists can still read it.
+        let stands = |caller: &Caller| !claims && state.agents.contains_key(&caller.member);
+        let caller = identified
+            .and_then(|caller| if stands(&caller) { Ok(caller) } else { committed.clone().map(|()| caller) })
+            .map(Rc::new);
         match &caller {
             Err(error) if claims => {
                 outlet.send(&Response::Refused(error.clone()));
@@ -122,13 +126,13 @@ fn command(
             if inside.is_some() && record.holder.is_some() {
                 return Err(impersonation());
             }
+            let seen =
+                |tx: &mut Tx, member| Record { seen_at: tx.now, ..record.clone() }.save(tx, member).map(|()| member);
             let member = match named {
                 // Noting every use would cost every command a write.
                 Some(member) if state.now - record.seen_at < Span::seconds(600) => member,
-                _ => group.change(|tx| {
-                    let member = named.map_or_else(|| add(state, tx, name, project), Ok)?;
-                    Record { seen_at: tx.now, ..record }.save(tx, member).map(|()| member)
-                })?,
+                Some(member) => group.change(|tx| seen(tx, member)).unwrap_or(member),
+                None => group.change(|tx| add(state, tx, name, project).and_then(|member| seen(tx, member)))?,
             };
             Ok((member, inside.is_some()))
         }

@@ -2,10 +2,13 @@
 
 use agentmoot_hub::{Group, MemberId, posts};
 use agentmoot_protocol::hook::{Hook, Reply, Start};
+use agentmoot_protocol::ops::agents::Profile;
+use agentmoot_protocol::render::Reader;
 use agentmoot_protocol::wire::{self, Ticket, Wake};
-use agentmoot_protocol::{Level, Message, Result, Seq, Status, limits, quote};
+use agentmoot_protocol::{Kind, Level, Message, Result, Seq, Status, limits, quote};
 
-use crate::agents::note_conversation;
+use crate::agents::{Record, note_conversation};
+use crate::calls::Caller;
 use crate::mail::{Filter, Step};
 use crate::socket::FrontId;
 use crate::state::State;
@@ -16,32 +19,55 @@ const MORE: &str = "More mail waits: call moot's inbox tool.";
 /// Left for a frame's tags and notes around its text.
 const ENVELOPE: usize = 1000;
 
-pub fn hook(state: &State, group: &mut Group, front: FrontId, ticket: Ticket, hook: Hook) -> Effect {
+pub fn hook(
+    state: &State,
+    group: &mut Group,
+    front: FrontId,
+    ticket: Ticket,
+    hook: Hook,
+    model: Option<String>,
+) -> Effect {
     let member = state.caller(front).ok().map(|caller| caller.member);
     let conversation = state.fronts.get(&front).and_then(|front| front.origin.as_ref()?.conversation.as_ref());
-    let is_news = |member| {
-        state.agents[&member].record.holder.as_ref().is_some_and(|holder| holder.conversation.as_ref() != conversation)
-    };
-    let noted = member
-        .zip(conversation)
-        // A start goes unheard if its hook runs before the agent's server does.
-        .filter(|(member, _)| matches!(hook, Hook::Started(_) | Hook::Prompt { .. }) && is_news(*member))
-        .map(|(member, conversation)| {
-            state.outdated.set(true);
-            group.change(|tx| note_conversation(state, tx, member, conversation))
-        });
+    // A start goes unheard if its hook runs before the agent's server does, so a prompt counts too.
+    let started = conversation.filter(|_| matches!(hook, Hook::Started(_) | Hook::Prompt { .. }));
+    let noted = member.and_then(|member| note(state, group, member, started, model));
+    state.outdated.set(noted.is_some());
     Box::new(move |state, committed| {
         let now_holds = noted.and_then(|noted| committed.clone().and(noted).ok());
         if let Some((before, after)) = member.zip(now_holds) {
             state.reload(after);
             if before != after {
                 state.release(before);
+                // What rides on this hook is lent from the other mailbox.
+                let caller = Caller { member: after, kind: Kind::Agent, reader: Reader::Model, project: None };
+                state.fronts.entry(front).and_modify(|front| front.caller = Ok(caller.into()));
             }
         }
         let mut lent = Vec::new();
         let reply = now_holds.or(member).map_or(Ok(Reply::Nothing), |member| state.on_hook(member, &hook, &mut lent));
         state.answer(front, ticket, reply.map(|reply| wire::encode(&reply)), lent);
     })
+}
+
+/// Stores what is new of a conversation that starts, or else of the agent's model. If it wrote
+/// anything, it returns the mailbox that the agent has from now on.
+fn note(
+    state: &State,
+    group: &mut Group,
+    member: MemberId,
+    started: Option<&String>,
+    model: Option<String>,
+) -> Option<Result<MemberId>> {
+    let record = &state.agents.get(&member)?.record;
+    if let Some(conversation) =
+        started.filter(|_| record.holder.as_ref().is_some_and(|holder| holder.conversation.as_ref() != started))
+    {
+        return Some(group.change(|tx| note_conversation(state, tx, member, conversation)));
+    }
+    let model = model.filter(|model| model.len() <= limits::LABEL && record.profile.model.as_ref() != Some(model))?;
+    let profile = Profile { model: Some(model), ..record.profile.clone() };
+    Some(group.change(|tx| Record { profile, ..record.clone() }.save(tx, member).map(|()| member)))
 }
 
 impl State {

@@ -36,10 +36,9 @@ pub fn exit_after(pause: impl FnOnce() + Send + 'static) {
     });
 }
 
-fn read_event(adapter: &dyn Adapter) -> Option<Event> {
+fn read_input() -> Option<Vec<u8>> {
     let mut input = Vec::new();
-    io::stdin().take(limits::JSON_INPUT as u64).read_to_end(&mut input).ok()?;
-    adapter.event(&input)
+    io::stdin().take(limits::JSON_INPUT as u64).read_to_end(&mut input).ok().map(|_| input)
 }
 
 /// A hook never starts the daemon: that would cost the agent time, and its MCP server does it.
@@ -48,16 +47,17 @@ fn dial(origin: Origin) -> Option<Dial> {
 }
 
 fn report(adapter: &dyn Adapter) -> Option<()> {
-    let Event { origin, hook, answer } = read_event(adapter)?;
+    let input = read_input()?;
+    let Event { origin, hook, answer } = adapter.event(&input)?;
     let mut client = Client::new(dial(origin)?);
-    let text = answer(client.hook(hook).ok()?)?;
+    let text = answer(client.hook(hook, agentmoot_adapters::model(&input)).ok()?)?;
     writeln!(io::stdout(), "{text}").ok().filter(|()| !agentmoot_host::stdout_is_closed())?;
     client.confirm().ok()
 }
 
 /// Waits for the daemon to ring, until the client ends or starts a newer waiter.
 fn wait(adapter: &dyn Adapter) -> Option<ExitCode> {
-    let (session, origin) = (adapter.waiter()?, read_event(adapter)?.origin);
+    let (session, origin) = (adapter.waiter()?, adapter.event(&read_input()?)?.origin);
     let client = origin.process.map_or_else(Process::parent, Process::find)?;
     exit_after(move || client.await_exit());
     let (sender, mut receiver) = link(dial(origin)?);

@@ -121,10 +121,8 @@ fn peers_says_what_each_is_and_whether_it_can_be_woken() {
     std::fs::write(machine.folder("api/.git").join("HEAD"), "ref: refs/heads/oauth\n").unwrap();
     let api = machine.agent("api").claude("one");
     let mut web = machine.agent("web").start();
-    api.hook_until("blocked", "PermissionRequest", json!({}));
-    machine
-        .moot("profile set --agent api --title Backend --summary 'Moving auth' --capabilities rust,sql --model m1")
-        .text();
+    api.hook_until("blocked", "PermissionRequest", json!({ "model": "m1" }));
+    machine.moot("profile set --agent api --title Backend --summary 'Moving auth' --capabilities rust,sql").text();
     machine.moot("send api hello").text();
     assert_snapshot!(machine.moot("peers backend").json()["peers"], @r#"[{"address":"[user]/[machine]/api","name":"api","kind":"agent","status":"blocked","since":"[time]","unsure":false,"blocked_on":"dialog","wakeable":true,"wake":"doorbell","client":"claude","model":"m1","project":"[tmp]/api","branch":"oauth","title":"Backend","summary":"Moving auth","capabilities":["rust","sql"],"hidden":false,"channels":[],"unread":1,"sent":0,"received":1}]"#);
     assert_snapshot!(web.tool("peers", json!({})).lines().nth(1).unwrap(), @r#"api blocked on a dialog 0s claude wakeable in api (oauth) 1 unread "Backend" "Moving auth" can "rust, sql""#);
