@@ -86,6 +86,10 @@ impl Dial {
             );
             return Code::Unavailable.error("no daemon is running", hint);
         }
+        if cause.kind() == io::ErrorKind::NotADirectory {
+            let problem = format!("{} is not a folder", self.home.folder().display());
+            return Code::InvalidConfig.error(problem, "Set MOOT_HOME to a folder.");
+        }
         Code::Io.error(
             format!("could not connect to {}: {cause}", self.home.socket().display()),
             "Check its owner and permissions. Inside an agent's sandbox, use moot's MCP tools instead.",

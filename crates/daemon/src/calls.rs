@@ -116,6 +116,11 @@ impl State {
         }
     }
 
+    /// Whether a member has a call of this operation parked.
+    pub fn is_waiting_in(&self, member: MemberId, operation: &Spec) -> bool {
+        self.parked.iter().any(|parked| parked.call.caller.member == member && parked.call.spec.name == operation.name)
+    }
+
     pub fn resume_parked(&mut self) {
         let (stirred, now) = (std::mem::take(&mut self.stirred), self.now);
         let due: Vec<_> = self.parked.extract_if(.., |parked| stirred || parked.call.until <= now).collect();

@@ -4,7 +4,8 @@
 use agentmoot_host::{Home, file};
 use agentmoot_protocol::ops::config::{self, ConfigGet, ConfigSet, Setting};
 use agentmoot_protocol::{Code, Error, Result, Span, nearest};
-use serde::Deserialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 use toml_edit::DocumentMut;
 
 use crate::calls::Call;
@@ -49,6 +50,7 @@ pub enum Preset {
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct History {
+    #[serde(deserialize_with = "with_unit")]
     pub keep: Span,
 }
 
@@ -58,9 +60,15 @@ impl Default for History {
     }
 }
 
+/// A bare `90` is seconds elsewhere. Here it would mean days, and delete almost everything.
+fn with_unit<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
+    let text = String::deserialize(deserializer).ok().filter(|text| text.ends_with(char::is_alphabetic));
+    text.ok_or_else(|| D::Error::custom("give it a unit, as in \"90d\""))?.parse().map_err(D::Error::custom)
+}
+
 impl Settings {
     pub fn load(home: &Home) -> Result<Self> {
-        let text = file::read(&home.config())?.unwrap_or_default();
+        let text = read(home)?;
         toml_edit::de::from_str(&text).map_err(|cause| broken(home, &text, cause.span(), cause.message()))
     }
 
@@ -91,6 +99,11 @@ impl Settings {
             )),
         }
     }
+}
+
+fn read(home: &Home) -> Result<String> {
+    let text = file::read(&home.config()).map_err(|error| Error { code: Code::InvalidConfig, ..error })?;
+    Ok(text.unwrap_or_default())
 }
 
 fn broken(home: &Home, text: &str, place: Option<std::ops::Range<usize>>, problem: &str) -> Error {
@@ -126,7 +139,7 @@ pub(crate) fn set(state: &mut State, _: &mut Call, ConfigSet { key, value }: &Co
             "`moot config get` explains each setting.",
         ));
     }
-    let old = file::read(&home.config())?.unwrap_or_default();
+    let old = read(home)?;
     let new = with_value(
         old.parse().map_err(|cause: toml_edit::TomlError| broken(home, &old, cause.span(), cause.message()))?,
     );

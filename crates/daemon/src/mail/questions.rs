@@ -3,8 +3,10 @@
 
 use agentmoot_hub::posts::{self, Stretch};
 use agentmoot_hub::{Group, MemberId, Post, Tx};
+use agentmoot_protocol::catalogue::Operation;
+use agentmoot_protocol::ops::mail::Send;
 use agentmoot_protocol::ops::status::{PresenceWatch, Watching};
-use agentmoot_protocol::{Code, Kind, Priority, Result, Seq, Status, Timestamp, limits};
+use agentmoot_protocol::{Code, Priority, Result, Seq, Status, Timestamp, limits};
 
 use super::{Filter, notice};
 use crate::calls::Call;
@@ -23,10 +25,11 @@ pub fn note(state: &State, tx: &Tx, seq: Seq, post: &Post, answers: Option<Seq>,
     if let Some(question) = answers {
         tx.db.run("DELETE FROM awaited WHERE member = ?1 AND seq = ?2", &[&post.sender, &question])?;
     }
-    let named = post.rooms.iter().filter_map(|room| state.roster.member(MemberId(room.0)));
-    for member in named.filter(|member| member.kind == Kind::Agent) {
+    // A script has no process, so nothing shows that it has gone idle or away.
+    let has_client = |member: &MemberId| state.agents.get(member).is_some_and(|agent| agent.record.holder.is_some());
+    for member in post.rooms.iter().map(|room| MemberId(room.0)).filter(has_client) {
         if !post.message.no_reply && (waits || post.message.asks()) {
-            await_member(tx, member.id, seq, post.sender)?;
+            await_member(tx, member, seq, post.sender)?;
         }
     }
     Ok(())
@@ -68,49 +71,33 @@ fn is_at_rest(standing: Standing) -> bool {
     matches!(standing.status, Status::Idle | Status::Offline)
 }
 
+/// The last entry of those to follow up. A guess is no ground for giving up on an answer.
+fn last_to_follow(standing: Standing) -> Seq {
+    if standing.reported { Seq::END } else { JUST_WATCHING }
+}
+
 fn tell_askers(state: &State, tx: &mut Tx, member: MemberId, standing: Standing) -> Result<()> {
     let Ok(agent) = state.agent(member) else { return Ok(()) };
-    let (name, is_gone) = (state.member(member)?.address.name(), standing.status == Status::Offline);
-    let sql = "SELECT seq, asker FROM awaited WHERE member = ?1 AND at <= ?2 ORDER BY at";
-    for (seq, asker) in tx.db.all::<(Seq, MemberId)>(sql, &[&member, &standing.since])? {
+    let (name, status) = (state.member(member)?.address.name(), standing.status);
+    let sql = "SELECT seq, asker FROM awaited WHERE member = ?1 AND seq <= ?2 AND at <= ?3";
+    for (seq, asker) in tx.db.all::<(Seq, MemberId)>(sql, &[&member, &last_to_follow(standing), &standing.since])? {
+        let question = if seq == JUST_WATCHING { None } else { posts::at(tx, seq)?.map(|post| post.message) };
+        let is_unread =
+            question.as_ref().is_some_and(|asked| agent.mailbox.is_unread(member.room(), asked.priority, seq));
+        if status == Status::Idle && (is_unread || (seq == JUST_WATCHING && state.is_about_to_wake(member)?)) {
+            continue;
+        }
         if seq == JUST_WATCHING {
-            if !is_gone && state.is_about_to_wake(member)? {
-                continue;
-            }
-            let text = format!("{name} {} {} now.", if standing.unsure { "seems" } else { "is" }, standing.status);
+            let text = format!("{name} {} {status} now.", if standing.unsure { "seems" } else { "is" });
             notice(state, tx, asker, Priority::Next, None, text)?;
-        } else if let Some(question) =
-            posts::at(tx, seq)?.map(|post| post.message).filter(|message| !message.is_stale(tx.now))
-        {
-            let is_unread = agent.mailbox.is_unread(member.room(), question.priority, seq);
-            // A guess is no ground for giving up on an answer.
-            if !is_gone && (is_unread || !standing.reported) {
-                continue;
-            }
-            let (id, went) = (question.id, standing.status);
+        } else if let Some(id) = question.filter(|asked| !asked.is_stale(tx.now)).map(|asked| asked.id) {
             if !has_written(tx, member, asker, seq)? {
                 let rest = if is_unread { " It will get the message when it is back." } else { "" };
-                notice(
-                    state,
-                    tx,
-                    asker,
-                    Priority::Next,
-                    Some(id),
-                    format!("{name} went {went} without answering {id}.{rest}"),
-                )?;
-            } else if state
-                .parked
-                .iter()
-                .any(|parked| parked.call.caller.member == asker && parked.call.spec.name == "send")
-            {
-                notice(
-                    state,
-                    tx,
-                    asker,
-                    Priority::Low,
-                    Some(id),
-                    format!("{name} wrote to you, though not as a reply, and went {went}. Read your inbox."),
-                )?;
+                let text = format!("{name} went {status} without answering {id}.{rest}");
+                notice(state, tx, asker, Priority::Next, Some(id), text)?;
+            } else if state.is_waiting_in(asker, &Send::SPEC) {
+                let text = format!("{name} wrote to you, though not as a reply, and went {status}. Read your inbox.");
+                notice(state, tx, asker, Priority::Low, Some(id), text)?;
             }
         }
         tx.db.run("DELETE FROM awaited WHERE member = ?1 AND seq = ?2 AND asker = ?3", &[&member, &seq, &asker])?;

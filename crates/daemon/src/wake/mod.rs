@@ -9,7 +9,7 @@ mod reasons;
 use agentmoot_hub::MemberId;
 use agentmoot_protocol::catalogue::Operation;
 use agentmoot_protocol::ops::mail::Inbox;
-use agentmoot_protocol::wire::{Response, Ringing, Wake};
+use agentmoot_protocol::wire::{Origin, Response, Ringing, Wake};
 use agentmoot_protocol::{Activity, Code, Result, Seq, Status, limits};
 
 use self::doorbell::Decision;
@@ -38,13 +38,13 @@ impl State {
 
     /// Whether mail can start a turn of an agent's, or end its wait.
     pub fn is_wakeable(&self, member: MemberId) -> bool {
-        self.wake_of(member) == Some(Wake::Channel) || !self.ringers(member).is_empty() || self.is_in_inbox(member)
+        matches!(self.wake_of(member), Some(Wake::Channel | Wake::Doorbell))
+            || !self.ringers(member).is_empty()
+            || self.is_in_inbox(member)
     }
 
     fn is_in_inbox(&self, member: MemberId) -> bool {
-        self.parked
-            .iter()
-            .any(|parked| parked.call.caller.member == member && parked.call.spec.name == Inbox::SPEC.name)
+        self.is_waiting_in(member, &Inbox::SPEC)
     }
 
     /// How the agent's server said that it can be woken.
@@ -55,10 +55,17 @@ impl State {
     /// The fronts that can ring an agent's doorbell, best first: its server, then a hook that waits.
     fn ringers(&self, member: MemberId) -> Vec<FrontId> {
         let Some(wake @ (Wake::Doorbell | Wake::Waiter)) = self.wake_of(member) else { return Vec::new() };
-        let server = self.agents[&member].server.filter(|_| wake == Wake::Doorbell);
-        let waiters = self.fronts.iter().filter(|(_, front)| {
-            front.wake.is_some() && front.origin.as_ref().is_some_and(|origin| self.agent_from(origin) == Some(member))
-        });
+        let agent = &self.agents[&member];
+        let server = agent.server.filter(|_| wake == Wake::Doorbell);
+        // A waiter ends with its client, so its process id cannot have been reused.
+        let is_its = |origin: &Origin| {
+            agent.record.holder.as_ref().is_some_and(|holder| {
+                let by_process = origin.process.is_some() && origin.process == holder.host.map(|host| host.pid);
+                by_process || (origin.conversation.is_some() && origin.conversation == holder.conversation)
+            })
+        };
+        let waiters =
+            self.fronts.iter().filter(|(_, front)| front.wake.is_some() && front.origin.as_ref().is_some_and(is_its));
         server.into_iter().chain(waiters.map(|(id, _)| *id)).collect()
     }
 
@@ -73,7 +80,7 @@ impl State {
     pub fn listen(&mut self, front: FrontId, wake: Wake, pushed: Option<Seq>) {
         let Some(origin) = self.fronts.get(&front).map(|front| front.origin.clone()) else { return };
         // A client starts one more waiting hook after every turn, and one is enough.
-        let same_client = |other: &Option<agentmoot_protocol::wire::Origin>| {
+        let same_client = |other: &Option<Origin>| {
             origin
                 .as_ref()
                 .zip(other.as_ref())

@@ -27,7 +27,9 @@ impl State {
             }
             (_, Some(Wake::Channel)) => return None,
             _ if standing.busy && priority == Priority::Now => "busy; delivered after its next tool call",
-            _ if self.ringers(member).is_empty() => "cannot be woken; delivered at its next hook",
+            // Its next waiting hook starts when this turn ends.
+            (_, Some(Wake::Waiter)) if standing.busy => "busy; delivered when its turn ends",
+            _ if !self.is_wakeable(member) => "cannot be woken; delivered at its next hook",
             _ if standing.busy => "busy; delivered when its turn ends",
             _ => return self.bell_trouble(member),
         };

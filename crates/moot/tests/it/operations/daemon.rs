@@ -92,6 +92,7 @@ fn config_set_refuses_a_bad_value_and_an_agent() {
     invalid_input: history.keep: "forever" is not a duration. Write it like 90, 90s, 5m, 2h or 7d, up to 3650d
     `moot config get` explains each setting.
     "#);
+    assert!(machine.moot("config set history.keep 90").refusal().contains("give it a unit"));
     assert_snapshot!(machine.moot("config set guard.preset fast").refusal(), @r"
     invalid_input: guard.preset: unknown variant `fast`, expected `default` or `bulk`
     `moot config get` explains each setting.
