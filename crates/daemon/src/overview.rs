@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use agentmoot_hub::{Member, RoomKind};
 use agentmoot_protocol::ops::status::{Info, MeshInfo, Stats, Tally, Traffic};
-use agentmoot_protocol::{Kind, LOCAL, Result, limits};
+use agentmoot_protocol::{Kind, LOCAL, Result};
 
 use crate::calls::Call;
-use crate::mail::Filter;
 use crate::state::State;
 
 pub fn info(state: &mut State, _: &mut Call, _: &Info) -> Result<MeshInfo> {
@@ -31,7 +30,7 @@ pub fn info(state: &mut State, _: &mut Call, _: &Info) -> Result<MeshInfo> {
 pub fn stats(state: &mut State, _: &mut Call, _: &Stats) -> Result<Traffic> {
     let tally = |member: &Member| {
         let mailbox = &state.agent(member.id)?.mailbox;
-        let unread = mailbox.unread(&state.mesh, Filter::ALL, limits::COUNTED)?.len();
+        let unread = mailbox.count(&state.mesh)?;
         Ok(Tally {
             address: member.address.clone(),
             sent: mailbox.counters.sent,

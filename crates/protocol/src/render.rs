@@ -121,11 +121,12 @@ impl Page {
     }
 }
 
-/// "1 message", "2 messages". A count that stopped at its limit gets a plus.
+/// "1 message", "2 messages".
 pub fn count(number: usize, noun: &str) -> String {
-    match number {
-        1 => format!("1 {noun}"),
-        limits::COUNTED => format!("{number}+ {noun}s"),
-        _ => format!("{number} {noun}s"),
-    }
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// "2 unread". A count that stopped at its limit gets a plus.
+pub fn unread(number: usize) -> String {
+    format!("{number}{} unread", if number >= limits::COUNTED { "+" } else { "" })
 }

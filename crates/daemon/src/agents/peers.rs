@@ -4,10 +4,9 @@ use agentmoot_hub::{Member, RoomKind, members};
 use agentmoot_protocol::ops::agents::{Membership, Peer, Peers, Roll, Whoami};
 use agentmoot_protocol::render::count;
 use agentmoot_protocol::wire::Wake;
-use agentmoot_protocol::{Kind, Result, Status, limits, quote, rank};
+use agentmoot_protocol::{Kind, Result, Status, quote, rank};
 
 use crate::calls::Call;
-use crate::mail::Filter;
 use crate::settings::Settings;
 use crate::state::State;
 
@@ -92,7 +91,7 @@ impl State {
             received: agent.mailbox.counters.received,
             project: member.project.as_ref().map(|project| project.0.clone()),
             channels: channels.collect(),
-            unread: agent.mailbox.unread(&self.mesh, Filter::ALL, limits::COUNTED)?.len(),
+            unread: agent.mailbox.count(&self.mesh)?,
         })
     }
 

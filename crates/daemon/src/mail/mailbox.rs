@@ -1,10 +1,11 @@
 //! A mailbox: one member's view of the log, through all the seats that it holds or has held.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use agentmoot_hub::{MemberId, Mesh, Post, RoomId, rooms};
 use agentmoot_protocol::wire::Ticket;
-use agentmoot_protocol::{Level, Priority, Result, Seq, Timestamp};
+use agentmoot_protocol::{Level, Priority, Result, Seq, Timestamp, limits};
 
 use super::lane::{Lane, Step, Terms};
 use crate::socket::FrontId;
@@ -14,6 +15,8 @@ pub struct Mailbox {
     pub counters: Counters,
     saved_counters: Counters,
     lanes: Vec<Lane>,
+    /// [`Self::count`], until something changes it. `peers` asks it of every mailbox.
+    counted: Cell<Option<usize>>,
     /// Mail that is on its way to a reader. No other reader gets it meanwhile.
     lent: BTreeMap<Seq, (FrontId, Ticket)>,
 }
@@ -66,11 +69,19 @@ impl Mailbox {
     pub fn load(mesh: &Mesh, member: MemberId) -> Result<Self> {
         let stored = mesh.db.one("SELECT sent, received FROM counters WHERE member = ?1", &[&member])?;
         let counters = stored.map(|(sent, received)| Counters { sent, received }).unwrap_or_default();
-        Ok(Self { member, counters, saved_counters: counters, lanes: Vec::new(), lent: BTreeMap::new() })
+        Ok(Self {
+            member,
+            counters,
+            saved_counters: counters,
+            lanes: Vec::new(),
+            counted: Cell::new(None),
+            lent: BTreeMap::new(),
+        })
     }
 
     /// Takes up new seats, and changes to old ones.
     pub fn reload(&mut self, mesh: &Mesh) -> Result<()> {
+        self.counted.take();
         for seat in rooms::seats_of(mesh, self.member)? {
             if self.lanes.iter().all(|lane| lane.seat.id != seat.id) {
                 for priority in Priority::ALL {
@@ -115,6 +126,9 @@ impl Mailbox {
         let is_its = |lane: &&mut Lane| post.rooms.iter().any(|room| holds(lane, *room, post.message.priority, seq));
         let mut waking = None;
         self.counters.received += usize::from(post.sender != self.member);
+        if self.reach(seq, post).is_some_and(|level| level >= Filter::ALL.least) {
+            self.counted.update(|counted| counted.map(|count| limits::COUNTED.min(count + 1)));
+        }
         for lane in self.lanes.iter_mut().filter(is_its) {
             if post.sender == self.member {
                 lane.pass_own(seq, now);
@@ -150,6 +164,16 @@ impl Mailbox {
         Ok(seqs.concat().into_iter().filter(|seq| !self.is_lent(*seq)).collect())
     }
 
+    /// How many messages are unread, up to [`limits::COUNTED`].
+    pub fn count(&self, mesh: &Mesh) -> Result<usize> {
+        let recount = || self.unread(mesh, Filter::ALL, limits::COUNTED).map(|unread| unread.len());
+        // Lent mail may yet come back, so a count without it is not kept.
+        self.counted
+            .get()
+            .map_or_else(recount, Ok)
+            .inspect(|count| self.counted.set(self.lent.is_empty().then_some(*count)))
+    }
+
     pub fn has(&self, mesh: &Mesh, filter: Filter) -> Result<bool> {
         Ok(!self.unread(mesh, filter, 1)?.is_empty())
     }
@@ -169,6 +193,7 @@ impl Mailbox {
 
     /// Ends the unread state of `seqs`. Returns whether any was still unread.
     pub fn settle(&mut self, mesh: &Mesh, seqs: &[Seq], step: Step, now: Timestamp) -> Result<bool> {
+        self.counted.take();
         for seq in seqs {
             self.lent.remove(seq);
         }
@@ -200,6 +225,7 @@ impl Mailbox {
     }
 
     pub fn prune_marks(&self, mesh: &Mesh) -> Result<()> {
+        self.counted.take();
         self.lanes.iter().try_for_each(|lane| lane.prune(mesh))
     }
 }

@@ -133,7 +133,7 @@ fn a_sender_that_waits_gets_the_answer_and_no_other_mail() {
     let question = column(&mail["messages"], "id")[0];
     machine.moot("--as api send web unrelated").text();
     machine.moot("--as api send web 8080 --reply-to").arg(question).text();
-    assert_snapshot!(asking.finish().success(), @r#"{"schema_version":1,"id":"[id]","recipients":[{"address":"[user]/[machine]/api","state":"answered","reason":null,"crossed":["[id]"]}],"answer":{"id":"[id]","from":"[user]/[machine]/api","from_kind":"agent","to":"[user]/[machine]/web","text":"8080","priority":"next","at":"[time]","reply_to":"[id]"}}"#);
+    assert_snapshot!(asking.finish().success(), @r#"{"schema_version":1,"id":"[id]","recipients":[{"address":"[user]/[machine]/api","state":"answered","reason":null}],"answer":{"id":"[id]","from":"[user]/[machine]/api","from_kind":"agent","to":"[user]/[machine]/web","text":"8080","priority":"next","at":"[time]","reply_to":"[id]"}}"#);
     assert_eq!(machine.state(question), "answered");
     assert_eq!(machine.inbox("web"), ["unrelated"]);
 }

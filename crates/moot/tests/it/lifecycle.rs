@@ -165,7 +165,7 @@ fn a_home_that_is_a_file_is_named() {
     let machine = Machine::new();
     fs::write(&machine.moot_home, "").unwrap();
     assert_snapshot!(machine.moot("peers").refusal(), @r"
-    io: could not connect to [tmp]/moot/daemon.sock: Not a directory (os error 20)
-    Check its owner and permissions. Inside an agent's sandbox, use moot's MCP tools instead.
+    invalid_config: [tmp]/moot is not a folder
+    Set MOOT_HOME to a folder.
     ");
 }

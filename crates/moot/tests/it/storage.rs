@@ -69,7 +69,7 @@ fn a_broken_settings_file_is_named_and_left_alone_while_mail_flows() {
     Mend that line, or delete the file to return to the defaults.
     "#);
     assert_snapshot!(refusal(b"# caf\xe9\n"), @r"
-    invalid_input: could not read [tmp]/moot/config.toml: stream did not contain valid UTF-8
+    invalid_config: could not read [tmp]/moot/config.toml: stream did not contain valid UTF-8
     Save it as UTF-8.
     ");
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::channels::with_role;
 use crate::catalogue::{Effect, Entry, Operation, Site, Spec};
-use crate::render::{Page, Reader, Render, count};
+use crate::render::{self, Page, Reader, Render, count};
 use crate::wire::Wake;
 use crate::{Address, Kind, Name, Obstacle, Result, Status, Target, Timestamp, quote};
 
@@ -72,6 +72,7 @@ pub struct Peer {
     pub capabilities: Vec<String>,
     pub hidden: bool,
     pub channels: Vec<Membership>,
+    /// Counted up to 1,000.
     pub unread: usize,
     pub sent: usize,
     pub received: usize,
@@ -114,7 +115,7 @@ impl Peer {
             self.client.as_deref().map_or("script".into(), quote::label),
             wake.into(),
             quote::label(&project.unwrap_or_default()),
-            if self.unread > 0 { format!("{} unread", self.unread) } else { String::new() },
+            if self.unread > 0 { render::unread(self.unread) } else { String::new() },
             about.join(" "),
         ]
     }

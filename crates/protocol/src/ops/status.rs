@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use crate::catalogue::{Effect, Entry, Operation, Site, Spec};
-use crate::render::{Page, Render, count};
+use crate::render::{self, Page, Render, count};
 use crate::{Address, Name, Seq, Span, Status, Target, Timestamp};
 
 pub(super) const ALL: &[Entry] = &[
@@ -217,7 +217,7 @@ pub struct Tally {
 impl Render for Traffic {
     fn render(&self, page: &mut Page) {
         let row = |who: &dyn ToString, sent, received, unread| {
-            [who.to_string(), format!("{sent} sent"), format!("{received} received"), format!("{unread} unread")]
+            [who.to_string(), format!("{sent} sent"), format!("{received} received"), render::unread(unread)]
         };
         let members = self.members.iter().map(|one| row(one.address.name(), one.sent, one.received, one.unread));
         page.table(members.chain([row(&"in all", self.sent, self.received, self.unread)]));
@@ -254,7 +254,7 @@ impl Render for Glance {
         let parts = [
             Some(format!("moot: {name}")),
             self.dnd.then(|| "dnd".into()),
-            (self.unread > 0).then(|| format!("{} unread", self.unread)),
+            (self.unread > 0).then(|| render::unread(self.unread)),
             (!self.peers.is_empty()).then(|| format!("peers {}", by_status(&self.peers))),
         ];
         page.line(parts.into_iter().flatten().collect::<Vec<_>>().join(" · "));

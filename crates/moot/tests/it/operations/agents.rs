@@ -170,3 +170,18 @@ fn profile_set_refuses_another_agent_and_an_essay() {
     Shorten it.
     ");
 }
+
+#[test]
+fn peers_keeps_count_of_unread_mail() {
+    let machine = Machine::new();
+    let mut api = machine.agent("api").start();
+    machine.moot("channel create build").text();
+    api.tool("join", json!({ "channel": "#build" }));
+    let unread_after = |line: &str| {
+        machine.moot(line).text();
+        machine.moot("peers").json()["peers"][0]["unread"].take()
+    };
+    let lines =
+        ["info", "send api,#build both", "send api one", "--as api send #build own", "--as api inbox --limit 1"];
+    assert_eq!(lines.map(|line| unread_after(&line.replace(" #build", " '#build'"))), [0, 1, 2, 2, 1]);
+}

@@ -72,7 +72,7 @@ fn demo_holds_an_exchange_and_leaves_nothing_behind() {
     let machine = Machine::new();
     let scratch = machine.folder("tmp");
     let exchange = machine.moot("demo").env("TMPDIR", &scratch).json();
-    assert_snapshot!(exchange["messages"], @r#"{"schema_version":1,"messages":[{"id":"[id]","from":"[user]/[machine]/web","from_kind":"agent","to":"[user]/[machine]/api","text":"Which port do you use?","priority":"next","at":"[time]"},{"id":"[id]","from":"[user]/[machine]/api","from_kind":"agent","to":"[user]/[machine]/web","text":"8080, and /health is the readiness check.","priority":"next","at":"[time]","reply_to":"[id]"}],"trace":{"id":"[id]","from":"[user]/[machine]/web","to":"[user]/[machine]/api","at":"[time]","recipients":[{"address":"[user]/[machine]/api","state":"answered","reason":null,"steps":[{"state":"stored","at":"[time]"},{"state":"arrived","at":"[time]"},{"state":"pushed","at":"[time]"},{"state":"read","at":"[time]"},{"state":"answered","at":"[time]"}],"answer":"[id]"}]}}"#);
+    assert_snapshot!(exchange["messages"], @r#"[{"id":"[id]","from":"[user]/[machine]/web","from_kind":"agent","to":"[user]/[machine]/api","text":"Which port do you use?","priority":"next","at":"[time]"},{"id":"[id]","from":"[user]/[machine]/api","from_kind":"agent","to":"[user]/[machine]/web","text":"8080, and /health is the readiness check.","priority":"next","at":"[time]","reply_to":"[id]"}]"#);
     assert_eq!(exchange["trace"]["recipients"][0]["answer"], exchange["messages"][1]["id"]);
     assert!(machine.moot("demo").env("TMPDIR", &scratch).text().contains("api: answered by"));
     assert!(!machine.moot_home.exists());
