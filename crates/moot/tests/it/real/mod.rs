@@ -9,8 +9,6 @@
 //! });
 //! ```
 
-#![allow(dead_code, reason = "the rig offers more than the tests use")]
-
 mod claude;
 mod codex;
 mod gemini;

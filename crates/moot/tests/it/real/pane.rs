@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use super::rig::wait_until;
 use super::sandbox::{ROOT, output};
@@ -67,6 +68,20 @@ impl Pane {
     pub fn keys(&self, keys: &[&str]) {
         let keys = keys.iter().map(|key| literal(key.as_ref()));
         output(tmux().args(["send-keys", "-t", &self.id, "--"]).args(keys));
+    }
+
+    /// Presses a key until it has had its effect, for programs that drop keys and give no sign.
+    #[track_caller]
+    pub fn press_while(&self, key: &str, is_needed: impl Fn() -> bool) {
+        let mut next_press = Instant::now();
+        wait_until(&format!("{} to take {key}", self.name), || {
+            let is_needed = is_needed();
+            if is_needed && Instant::now() >= next_press {
+                self.keys(&[key]);
+                next_press = Instant::now() + Duration::from_secs(1);
+            }
+            !is_needed
+        });
     }
 
     /// The screen without its blank lines. Never panics, as failure reports use it.

@@ -7,7 +7,6 @@ use std::fs;
 use std::ops::Deref;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -111,11 +110,6 @@ impl Launch<'_> {
         self
     }
 
-    pub fn env(mut self, key: &str, value: &str) -> Self {
-        self.command.env(key, value);
-        self
-    }
-
     /// Returns once the session takes input. Its MCP servers may still be starting.
     #[track_caller]
     pub fn start(self) -> Session {
@@ -176,16 +170,8 @@ impl Session {
     pub fn answer_dialog(&self, key: &str) {
         let open = || self.status().as_deref() == Some("waiting");
         wait_until(&format!("{} to open a dialog", self.name), open);
-        // A dialog ignores keys for its first moments, and gives no sign when that is over.
-        let mut next_press = Instant::now();
-        wait_until(&format!("{} to close its dialog", self.name), || {
-            let open = open();
-            if open && Instant::now() >= next_press {
-                self.keys(&[key]);
-                next_press = Instant::now() + Duration::from_secs(1);
-            }
-            !open
-        });
+        // A dialog ignores keys for its first moments.
+        self.press_while(key, open);
     }
 
     #[track_caller]

@@ -109,11 +109,13 @@ fn a_closed_session_is_offline_and_gets_its_mail_when_resumed() {
         api.model.on("WORK-1", Answer::text("DONE-1"));
         api.say("WORK-1");
         api.see("DONE-1");
-        api.say("/quit");
+        api.press_while("C-c", || !api.has_exited());
         rig.wait_status("api", "offline");
         rig.wait_trace(&rig.send(&["api", "MAIL-1"]), "offline");
 
         let api = gemini.start("api", &["gemini", "--resume", "latest"]);
+        // It takes input before the conversation is back.
+        api.see("DONE-1");
         rig.wait_status("api", "idle");
         assert!(api.prompt_until_fetched("MAIL-1").body.to_string().contains("WORK-1"));
     });

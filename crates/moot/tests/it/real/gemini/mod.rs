@@ -77,12 +77,15 @@ impl<'rig> Gemini<'rig> {
 }
 
 impl Session {
-    /// Gemini CLI takes an Enter within 40 ms of a paste for a line break, and gives no sign when that is over.
+    /// Gemini CLI takes an Enter that comes soon after a paste for a line break, and gives no sign when that is over.
     #[track_caller]
     fn say(&self, text: &str) {
         self.draft(text);
+        // The input box is under this hint, and a dialog hides both.
+        let is_unsent = || self.screen().rsplit_once("to accept edits").is_some_and(|(_, input)| input.contains(text));
+        wait_until("the prompt to be in the input box", is_unsent);
         thread::sleep(Duration::from_millis(500));
-        self.keys(&["Enter"]);
+        self.press_while("Enter", is_unsent);
     }
 
     /// Only a hook says that mail waits, so there is another prompt if that ran out of time.
