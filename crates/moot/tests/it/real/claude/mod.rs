@@ -199,9 +199,15 @@ impl Deref for Session {
 fn trust(project: &Path) {
     // Running sessions rewrite the file too, under this lock.
     let [file, lock, draft] = ["", ".lock", ".draft"].map(|end| format!("{HOME}/.claude.json{end}"));
+    let read = || serde_json::from_slice::<Value>(&fs::read(&file).unwrap()).unwrap();
+    let project = project.to_str().unwrap();
+    // A session that has exited may have left the lock behind, so it is taken only if need be.
+    if read()["projects"][project]["hasTrustDialogAccepted"] == true {
+        return;
+    }
     wait_until(&lock, || fs::create_dir(&lock).is_ok());
-    let mut state: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
-    state["projects"][project.to_str().unwrap()]["hasTrustDialogAccepted"] = json!(true);
+    let mut state = read();
+    state["projects"][project]["hasTrustDialogAccepted"] = json!(true);
     fs::write(&draft, state.to_string()).unwrap();
     fs::rename(draft, file).unwrap();
     fs::remove_dir(lock).unwrap();
