@@ -114,10 +114,12 @@ fn command(
         .as_ref()
         .and_then(|name| state.roster.named(name).find(|member| member.kind == Kind::Agent))
         .map(|member| member.id);
-    let around = inside
-        .as_ref()
-        .and_then(|origin| state.agent_from(origin))
-        .map_or_else(|| state.agents_above(lineage), |member| vec![member]);
+    let known = inside.as_ref().and_then(|origin| state.agent_from(origin));
+    let mut around = known.map_or_else(|| state.agents_above(lineage), |member| vec![member]);
+    if known.is_none() && matches!(inside, Some(Origin { process: None, conversation: Some(_) })) {
+        // An agent that lists its conversations does not have this one, whichever process it descends from.
+        around.retain(|member| state.agents[member].other_conversations.is_empty());
+    }
     match (&around[..], name) {
         ([], None) if inside.is_some() => Err(unknown_agent()),
         ([], None) => Ok((state.person, false)),
