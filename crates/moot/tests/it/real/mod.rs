@@ -14,7 +14,6 @@ mod codex;
 mod gemini;
 mod model;
 mod opencode;
-mod opencode_tests;
 mod pane;
 mod rig;
 mod sandbox;

@@ -3,14 +3,14 @@
 use std::fs;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::claude::Claude;
-use super::model::{Answer, Request};
-use super::opencode::{OpenCode, Version};
-use super::pane::Pane;
-use super::rig::{Rig, wait_until};
-use super::sandbox::{self, HOME};
+use super::{OpenCode, Version};
+use crate::real::claude::Claude;
+use crate::real::model::{Answer, Request};
+use crate::real::pane::Pane;
+use crate::real::rig::Rig;
+use crate::real::sandbox::{self, HOME};
 
 const DOORBELL: &str = "moot doorbell";
 
@@ -39,6 +39,7 @@ in_both_versions![
     a_session_resumed_under_another_name_speaks_as_that,
     a_wake_survives_a_new_session_and_a_new_daemon,
     subagents_and_commands_speak_as_their_agent,
+    a_command_of_a_session_with_no_terminal_is_nobody,
     a_draft_survives_a_wake,
     a_dialog_holds_a_wake_back,
     now_lands_mid_turn_and_next_does_not,
@@ -52,7 +53,7 @@ fn claude_asks_before_the_first_prompt_and_is_answered(opencode: &OpenCode) {
     let claude = Claude::install(opencode.rig);
     opencode.start();
     let web = claude.session("web").start();
-    opencode.await_status("web", "idle");
+    opencode.rig.wait_status("web", "idle");
 
     opencode.read_at_the_doorbell();
     opencode.model.on_with("QUESTION-1", |mail| {
@@ -66,7 +67,7 @@ fn claude_asks_before_the_first_prompt_and_is_answered(opencode: &OpenCode) {
     web.model.request("ANSWER-1");
 
     let mail = opencode.model.request("QUESTION-1");
-    opencode.await_trace(mail.word_after("<moot-mail id=\""), "answered");
+    opencode.rig.wait_trace(mail.word_after("<moot-mail id=\""), "answered");
     for request in opencode.model.requests() {
         assert!(roles_with(&request, "QUESTION-1").iter().all(|role| *role == "tool"), "{:#}", request.body);
     }
@@ -75,7 +76,7 @@ fn claude_asks_before_the_first_prompt_and_is_answered(opencode: &OpenCode) {
 fn two_terminals_in_one_folder_are_two_agents(opencode: &OpenCode) {
     let first = opencode.start();
     let second = opencode.open("second", &["opencode"]);
-    opencode.await_status("api-2", "idle");
+    opencode.rig.wait_status("api-2", "idle");
 
     opencode.read_at_the_doorbell();
     opencode.model.on("/api\" is=\"agent\"", Answer::text("HEARD-1"));
@@ -84,42 +85,42 @@ fn two_terminals_in_one_folder_are_two_agents(opencode: &OpenCode) {
     assert!(!first.screen().contains("HEARD-1"));
 
     hang_up(&first);
-    opencode.await_status("api", "offline");
-    opencode.await_status("api-2", "idle");
+    opencode.rig.wait_status("api", "offline");
+    opencode.rig.wait_status("api-2", "idle");
 }
 
 fn a_resumed_session_gets_its_mailbox_and_its_mail(opencode: &OpenCode) {
     let first = opencode.start();
     let second = opencode.open("second", &["opencode"]);
-    opencode.await_status("api-2", "idle");
+    opencode.rig.wait_status("api-2", "idle");
     opencode.model.on("/api-2", Answer::text("DONE-1"));
     opencode.ask(&second, "api-2", Answer::tool("moot_peers", json!({})));
     second.see("DONE-1");
     for (pane, name) in [(first, "api"), (second, "api-2")] {
         hang_up(&pane);
-        opencode.await_status(name, "offline");
+        opencode.rig.wait_status(name, "offline");
     }
 
-    opencode.send("api-2", "MAIL-1", "next");
+    opencode.rig.send(&["api-2", "MAIL-1"]);
     opencode.read_at_the_doorbell();
     opencode.open("resumed", &["opencode", "--continue"]);
     assert_eq!(roles_with(&opencode.model.request("MAIL-1"), "DONE-1"), ["assistant"]);
-    opencode.await_status("api", "offline");
+    opencode.rig.wait_status("api", "offline");
 }
 
 fn a_session_resumed_under_another_name_speaks_as_that(opencode: &OpenCode) {
     let first = opencode.start();
-    opencode.send("api", "LOW-1", "low");
+    opencode.rig.send(&["api", "LOW-1", "--priority", "low"]);
     opencode.model.on("LOW-1", Answer::text("DONE-1"));
     opencode.ask(&first, "api", Answer::tool("moot_inbox", json!({})));
     first.see("DONE-1");
     hang_up(&first);
-    opencode.await_status("api", "offline");
+    opencode.rig.wait_status("api", "offline");
 
     opencode.open("bob", &["moot", "opencode", "--name", "bob", "--", "--continue"]);
-    opencode.await_status("bob", "idle");
+    opencode.rig.wait_status("bob", "idle");
     opencode.read_at_the_doorbell();
-    opencode.send("bob", "MAIL-1", "next");
+    opencode.rig.send(&["bob", "MAIL-1"]);
     assert_eq!(roles_with(&opencode.model.request("MAIL-1"), "DONE-1"), ["assistant"]);
 }
 
@@ -132,14 +133,14 @@ fn a_wake_survives_a_new_session_and_a_new_daemon(opencode: &OpenCode) {
     opencode.rig.moot(&["daemon", "stop"]);
 
     opencode.read_at_the_doorbell();
-    opencode.send("api", "MAIL-1", "next");
+    opencode.rig.send(&["api", "MAIL-1"]);
     assert!(roles_with(&opencode.model.request("MAIL-1"), "DONE-1").is_empty());
 }
 
 fn subagents_and_commands_speak_as_their_agent(opencode: &OpenCode) {
     opencode.start();
     let second = opencode.open("second", &["opencode"]);
-    opencode.await_status("api-2", "idle");
+    opencode.rig.wait_status("api-2", "idle");
     opencode.model.on("ASK-1", opencode.subagent("HELP-1"));
     let helper = opencode.model.hold("HELP-1");
     opencode.model.on("/api-2", opencode.shell("moot whoami --json"));
@@ -147,17 +148,25 @@ fn subagents_and_commands_speak_as_their_agent(opencode: &OpenCode) {
     second.see("— Help");
     helper.release(Answer::tool("moot_peers", json!({})));
 
-    opencode.await_status("api-2", "blocked");
+    opencode.rig.wait_status("api-2", "blocked");
     approve(&second);
     assert_eq!(opencode.model.request("\"name\"").word_after("\"name\":\""), "api-2");
+}
+
+/// In version 2 every session's commands descend from the terminal that started the service.
+fn a_command_of_a_session_with_no_terminal_is_nobody(opencode: &OpenCode) {
+    let pane = opencode.start();
+    opencode.ask(&pane, "api", opencode.shell("OPENCODE_SESSION_ID=ses_other moot whoami"));
+    approve(&pane);
+    opencode.model.request("not connected to moot");
 }
 
 fn a_draft_survives_a_wake(opencode: &OpenCode) {
     let pane = opencode.start();
     pane.draft("DRAFT-1");
     // The start page would lose its draft, so there the wake waits.
-    let id = opencode.send("api", "MAIL-1", "next");
-    opencode.await_trace(&id, "cannot be woken");
+    let id = opencode.rig.send(&["api", "MAIL-1"]);
+    opencode.rig.wait_trace(&id, "cannot be woken");
     opencode.read_at_the_doorbell();
     pane.keys(&["Enter"]);
     assert_eq!(roles_with(&opencode.model.request("MAIL-1"), "DRAFT-1"), ["user"]);
@@ -165,7 +174,7 @@ fn a_draft_survives_a_wake(opencode: &OpenCode) {
     pane.draft("DRAFT-2");
     opencode.read_at_the_doorbell();
     opencode.model.on("MAIL-2", Answer::text("HEARD-2"));
-    opencode.send("api", "MAIL-2", "next");
+    opencode.rig.send(&["api", "MAIL-2"]);
     pane.see("HEARD-2");
     assert!(pane.screen().contains("DRAFT-2"));
     assert!(roles_with(&opencode.model.request("MAIL-2"), "DRAFT-2").is_empty());
@@ -175,10 +184,10 @@ fn a_dialog_holds_a_wake_back(opencode: &OpenCode) {
     let pane = opencode.start();
     opencode.model.on("ASK-1", opencode.shell("echo RAN-$((1))"));
     pane.say("ASK-1");
-    opencode.await_status("api", "blocked");
+    opencode.rig.wait_status("api", "blocked");
 
-    let id = opencode.send("api", "MAIL-1", "now");
-    opencode.await_trace(&id, "blocked on a dialog");
+    let id = opencode.rig.send(&["api", "MAIL-1", "--priority", "now"]);
+    opencode.rig.wait_trace(&id, "blocked on a dialog");
     assert_eq!(opencode.model.requests().len(), 1);
 
     opencode.read_at_the_doorbell();
@@ -190,15 +199,15 @@ fn now_lands_mid_turn_and_next_does_not(opencode: &OpenCode) {
     let pane = opencode.start();
     let (first, second) = (opencode.model.hold("ASK-1"), opencode.model.hold("whoami: "));
     pane.say("ASK-1");
-    opencode.await_status("api", "working");
+    opencode.rig.wait_status("api", "working");
 
-    let next = opencode.send("api", "NEXT-1", "next");
-    opencode.await_trace(&next, "when its turn ends");
+    let next = opencode.rig.send(&["api", "NEXT-1"]);
+    opencode.rig.wait_trace(&next, "when its turn ends");
     first.release(Answer::tool("moot_find", json!({ "query": "whoami" })));
     assert!(!opencode.model.request("whoami: ").fresh.contains(DOORBELL));
 
-    let now = opencode.send("api", "NOW-1", "now");
-    opencode.await_trace(&now, "pushed");
+    let now = opencode.rig.send(&["api", "NOW-1", "--priority", "now"]);
+    opencode.rig.wait_trace(&now, "pushed");
     opencode.read_at_the_doorbell();
     second.release(Answer::tool("moot_find", json!({ "query": "trace" })));
     // The doorbell comes with that tool's result, so the turn has not ended.
@@ -214,9 +223,9 @@ fn a_wake_never_changes_the_mode(opencode: &OpenCode) {
         let (mail, heard) = (format!("MAIL-{round}"), format!("HEARD-{round}"));
         opencode.read_at_the_doorbell();
         opencode.model.on(&mail, Answer::text(&heard));
-        opencode.send("api", &mail, "next");
+        opencode.rig.send(&["api", &mail]);
         pane.see(&heard);
-        opencode.await_status("api", "idle");
+        opencode.rig.wait_status("api", "idle");
     }
     assert!(opencode.model.request(DOORBELL).body.to_string().to_lowercase().contains("plan mode"));
     assert!(!pane.screen().contains("Build"), "{}", pane.screen());
@@ -224,8 +233,8 @@ fn a_wake_never_changes_the_mode(opencode: &OpenCode) {
     // The session would still run in the old mode, which is not the one on screen.
     opencode.next_mode(&pane);
     pane.see("Build ·");
-    let id = opencode.send("api", "MAIL-3", "next");
-    opencode.await_trace(&id, "cannot be woken");
+    let id = opencode.rig.send(&["api", "MAIL-3"]);
+    opencode.rig.wait_trace(&id, "cannot be woken");
 }
 
 fn status_follows_escape_and_a_lost_login(opencode: &OpenCode) {
@@ -233,17 +242,17 @@ fn status_follows_escape_and_a_lost_login(opencode: &OpenCode) {
     let _never = opencode.model.hold("ASK-1");
     pane.say("ASK-1");
     opencode.model.request("ASK-1");
-    opencode.await_status("api", "working");
+    opencode.rig.wait_status("api", "working");
     pane.keys(&["Escape"]);
     pane.see("again to interrupt");
     pane.keys(&["Escape"]);
-    opencode.await_status("api", "idle");
+    opencode.rig.wait_status("api", "idle");
 
     opencode.model.on("ASK-2", Answer::Error(401));
     pane.say("ASK-2");
-    opencode.await_status("api", "blocked");
-    let id = opencode.send("api", "MAIL-1", "next");
-    opencode.await_trace(&id, "blocked on a login");
+    opencode.rig.wait_status("api", "blocked");
+    let id = opencode.rig.send(&["api", "MAIL-1"]);
+    opencode.rig.wait_trace(&id, "blocked on a login");
 
     opencode.read_at_the_doorbell();
     pane.say("ASK-3");
@@ -253,10 +262,10 @@ fn status_follows_escape_and_a_lost_login(opencode: &OpenCode) {
 fn the_launcher_needs_no_install(opencode: &OpenCode) {
     let before = fs::read_to_string(OpenCode::settings()).unwrap();
     let pane = opencode.open("bob", &["moot", "opencode", "--name", "bob"]);
-    opencode.await_status("bob", "idle");
+    opencode.rig.wait_status("bob", "idle");
     opencode.read_at_the_doorbell();
     opencode.model.on("MAIL-1", Answer::text("HEARD-1"));
-    opencode.send("bob", "MAIL-1", "next");
+    opencode.rig.send(&["bob", "MAIL-1"]);
     pane.see("HEARD-1");
     assert_eq!(fs::read_to_string(OpenCode::settings()).unwrap(), before);
     assert!(!fs::exists(format!("{HOME}/.config/opencode/plugins")).unwrap());
@@ -280,7 +289,7 @@ impl OpenCode<'_> {
     fn start(&self) -> Pane {
         self.rig.moot(&["install"]);
         let pane = self.open("api", &["opencode"]);
-        self.await_status("api", "idle");
+        self.rig.wait_status("api", "idle");
         pane
     }
 
@@ -288,33 +297,12 @@ impl OpenCode<'_> {
     fn ask(&self, pane: &Pane, name: &str, answer: Answer) {
         let held = self.model.hold("ASK-1");
         pane.say("ASK-1");
-        self.await_status(name, "working");
+        self.rig.wait_status(name, "working");
         held.release(answer);
-    }
-
-    fn json(&self, args: &[&str]) -> Value {
-        serde_json::from_str(&self.rig.moot(&[args, &["--json"]].concat())).unwrap()
-    }
-
-    fn send(&self, to: &str, text: &str, priority: &str) -> String {
-        self.json(&["send", to, text, "--priority", priority])["id"].as_str().unwrap().into()
     }
 
     fn read_at_the_doorbell(&self) {
         self.model.on(DOORBELL, Answer::tool("moot_inbox", json!({})));
-    }
-
-    #[track_caller]
-    fn await_status(&self, name: &str, status: &str) {
-        wait_until(&format!("{name} to be {status}"), || {
-            let roll = self.json(&["peers"]);
-            roll["peers"].as_array().unwrap().iter().any(|peer| peer["name"] == name && peer["status"] == status)
-        });
-    }
-
-    #[track_caller]
-    fn await_trace(&self, id: &str, words: &str) {
-        wait_until(&format!("the trace to say {words:?}"), || self.rig.moot(&["trace", id]).contains(words));
     }
 }
 

@@ -1,5 +1,7 @@
 //! The real OpenCode, in either version, with one model for all its terminals.
 
+mod tests;
+
 use std::fs;
 use std::process::Command;
 
