@@ -81,6 +81,10 @@ impl State {
     /// `pushed` is how far this process had come before it lost its connection.
     pub(super) fn start_feed(&mut self, member: MemberId, front: FrontId, pushed: Option<Seq>) -> Result<()> {
         let Some(agent) = self.agents.get_mut(&member) else { return Ok(()) };
+        // A server that was ready before its welcome says so twice.
+        if agent.feed.as_ref().is_some_and(|feed| feed.front == front) {
+            return Ok(());
+        }
         let waking = Filter::waking(agent.record.inherited);
         let cursor = pushed.unwrap_or_default().min(self.head).max(waking.after);
         agent.feed = Some(Feed { front, cursor, flying: VecDeque::new(), flying_bytes: 0, behind: true });

@@ -3,9 +3,10 @@
 use std::fs;
 
 use insta::assert_snapshot;
+use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::{Machine, bodies, column, wait_for};
+use crate::harness::{Machine, bodies, column, signal, wait_for};
 
 #[test]
 fn an_idle_agent_is_rung_and_the_mail_rides_on_the_prompt() {
@@ -197,4 +198,21 @@ fn a_waiting_hook_ends_with_its_client() {
     let waiter = api.waiter();
     drop(api);
     assert_eq!(waiter.finish().success(), "");
+}
+
+#[test]
+fn a_daemon_that_is_slow_to_greet_pushes_waiting_mail_once() {
+    let machine = Machine::new();
+    machine.mailboxes(&["api"]);
+    machine.moot("send api early").text();
+    let daemon = machine.daemon().unwrap();
+    signal(daemon, Signal::STOP);
+    let mut api = machine.agent("api").with("--as api --wake channel").spawn();
+    api.initialize();
+    api.notify("notifications/initialized", json!({}));
+    api.request("ping", json!({}));
+    signal(daemon, Signal::CONT);
+    (0..2).for_each(|_| drop(api.name()));
+    machine.moot("send api late").text();
+    assert_eq!([api.pushed(), api.pushed()].concat(), ["early", "late"]);
 }

@@ -222,4 +222,10 @@ impl Agent<'_> {
         let push = self.server.take(|message| message["method"] == "notifications/claude/channel");
         push.expect("the server lives")["params"].take()
     }
+
+    /// The texts of the mail in the next channel push.
+    #[track_caller]
+    pub fn pushed(&mut self) -> Vec<String> {
+        super::bodies(self.push()["content"].as_str().unwrap())
+    }
 }
