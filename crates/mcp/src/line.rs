@@ -198,7 +198,11 @@ impl Line {
         match response {
             Response::Done { ticket, output, lent } => answer(ticket, Ok((output, lent))),
             Response::Failed { ticket, error } => answer(ticket, Err(error)),
-            Response::Note(text) => push::note(output, &text),
+            Response::Note(text) => {
+                // The next daemon must not take this for a new process, and say it again.
+                self.state().pushed.get_or_insert(Seq::START);
+                push::note(output, &text);
+            }
             Response::Ring { bell } => {
                 let outcome = self
                     .session

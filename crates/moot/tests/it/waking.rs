@@ -216,3 +216,15 @@ fn a_daemon_that_is_slow_to_greet_pushes_waiting_mail_once() {
     machine.moot("send api late").text();
     assert_eq!([api.pushed(), api.pushed()].concat(), ["early", "late"]);
 }
+
+#[test]
+fn a_process_is_told_of_earlier_pushes_once_however_often_the_daemon_restarts() {
+    let machine = Machine::new();
+    let mut api = machine.agent("api").with("--as api --wake channel").start();
+    machine.await_state(&machine.moot("send api early").id(), "pushed");
+    api.restart();
+    assert_eq!(api.push()["meta"]["kind"], "notice");
+    machine.moot("daemon stop").text();
+    machine.moot("send api late").text();
+    assert_eq!(api.pushed(), ["late"]);
+}
