@@ -33,6 +33,8 @@ pub struct Line {
 struct State {
     pending: BTreeMap<Ticket, Pending>,
     greeting: Option<Result<Welcome>>,
+    /// The one that `pushed` is a place in. Resuming another conversation changes it.
+    mailbox: Option<Seq>,
     // What the daemon is told again on each new connection.
     wake: Option<Wake>,
     pushed: Option<Seq>,
@@ -218,7 +220,10 @@ impl Line {
     fn greet(&self, greeting: Result<Welcome>) {
         let mut state = self.state();
         match &greeting {
-            Ok(_) => {
+            Ok(welcome) => {
+                if std::mem::replace(&mut state.mailbox, welcome.mailbox) != welcome.mailbox {
+                    state.pushed = None;
+                }
                 state.seen.inspect(|activity| self.sender.tell(&Request::Seen { activity: *activity }));
                 state.wake.inspect(|wake| self.sender.tell(&Request::Listen { wake: *wake, pushed: state.pushed }));
             }

@@ -177,6 +177,8 @@ pub struct Welcome {
     pub build: Build,
     /// Who the front speaks for. A hook of a client that moot has not met speaks for nobody.
     pub member: Option<(Address, Kind)>,
+    /// Stands for that member's mailbox, whatever its name.
+    pub mailbox: Option<Seq>,
     /// Who reads the answers: a command that runs inside an agent is read by a model.
     pub reader: Reader,
     /// What an agent should know before anything else, such as mail from before its time.

@@ -77,6 +77,7 @@ pub fn greet(state: &State, group: &mut Group, newcomer: Newcomer) -> Effect {
             member: known
                 .and_then(|caller| state.roster.member(caller.member))
                 .map(|member| (member.address.clone(), member.kind)),
+            mailbox: known.map(|caller| caller.member.0),
             reader: known.map_or(Reader::Model, |caller| caller.reader),
             brief: known.filter(|_| is_server).and_then(|caller| vital(state.old_mail(caller.member))),
         };

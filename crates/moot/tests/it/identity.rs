@@ -224,3 +224,18 @@ fn a_reused_process_id_is_not_a_live_agent() {
     let stranger = machine.script(namespace, r#"sleep 60 & echo $!; "$0" agent remove api >&2"#).text();
     assert_eq!(server, stranger);
 }
+
+#[test]
+fn a_conversation_that_is_resumed_inside_another_is_pushed_the_mail_that_waited() {
+    let machine = Machine::new();
+    drop(["one", "two"].map(|session| machine.agent("api").claude(session)));
+    let mut claude = machine.agent("api").with("--wake channel").claude("three");
+    machine.moot("send api-2 waited").text();
+    machine.moot("send api newer").text();
+    assert_eq!(claude.agent.pushed(), ["newer"]);
+    claude.session = "two".into();
+    claude.context("SessionStart", json!({ "source": "resume" }));
+    machine.await_status("api", "offline");
+    machine.moot("send api-2 newest").text();
+    assert_eq!(claude.agent.pushed(), ["waited"]);
+}
