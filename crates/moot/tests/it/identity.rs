@@ -239,3 +239,14 @@ fn a_conversation_that_is_resumed_inside_another_is_pushed_the_mail_that_waited(
     machine.moot("send api-2 newest").text();
     assert_eq!(claude.agent.pushed(), ["waited"]);
 }
+
+#[test]
+fn mail_that_rides_on_the_first_prompt_of_a_resumed_conversation_is_read() {
+    let machine = Machine::new();
+    drop(["one", "two"].map(|session| machine.agent("api").claude(session)));
+    let mut claude = machine.agent("api").claude("three");
+    let id = machine.moot("send api-2 waited").id();
+    claude.session = "two".into();
+    assert_eq!(bodies(&claude.context("UserPromptSubmit", json!({ "prompt": "go on" }))), ["waited"]);
+    machine.await_state(&id, "read");
+}
