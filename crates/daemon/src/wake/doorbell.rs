@@ -80,7 +80,7 @@ impl Doorbell {
         self.outstanding.take_if(|last| matches!(last.outcome, Some(Ringing::Failed(_))));
     }
 
-    /// Mail was read, so whatever is left deserves a fresh ring.
+    /// Its mail was read or is gone, so any other deserves a fresh ring.
     pub fn answered(&mut self) {
         self.outstanding = None;
     }

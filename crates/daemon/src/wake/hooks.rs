@@ -90,6 +90,7 @@ impl State {
                     .map(|found| found.map(|(seq, _)| seq));
                 self.settle(member, &named.collect::<Result<Vec<_>>>()?, Step::Read);
                 if bell.is_some() && !self.agent(member)?.mailbox.has(&self.mesh, Filter::waking(inherited))? {
+                    self.agents.entry(member).and_modify(|agent| agent.doorbell.answered());
                     return Ok(Reply::StaleBell);
                 }
                 self.ride(member, Filter::waking(inherited), *carries, lent)?

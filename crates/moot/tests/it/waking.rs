@@ -228,3 +228,15 @@ fn a_process_is_told_of_earlier_pushes_once_however_often_the_daemon_restarts() 
     machine.moot("send api late").text();
     assert_eq!(api.pushed(), ["late"]);
 }
+
+#[test]
+fn a_doorbell_for_mail_that_was_taken_back_does_not_delay_the_next() {
+    let machine = Machine::new();
+    let api = machine.agent("api").claude("one");
+    let id = machine.moot("send api mistake").id();
+    let prompt = json!({ "prompt": api.doorbell() });
+    machine.moot("message retract").arg(id).text();
+    assert_eq!(wait_for("an answer", || api.hook("UserPromptSubmit", prompt.clone()))["decision"], "block");
+    machine.moot("send api hello").text();
+    assert_eq!(api.rung_by_now(), 1);
+}
