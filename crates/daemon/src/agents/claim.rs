@@ -35,7 +35,7 @@ pub fn claim(
     let new = applicant.holder;
     let held = |by: &dyn Fn(&Holder) -> bool| members.iter().find(|(_, record)| record.holder.as_ref().is_some_and(by));
     let named = |name: &Name| members.iter().find(|(member, _)| member.address.name() == name);
-    let same_host = |old: &Holder| old.sole && new.sole && old.host == new.host && !is_alive(old.server);
+    let same_host = |old: &Holder| new.succeeds(old, &is_alive);
     let is_free = |record: &Record| record.holder.as_ref().is_none_or(|old| same_host(old) || !old.is_live(&is_alive));
 
     if let Some((member, _)) =

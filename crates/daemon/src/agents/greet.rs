@@ -55,7 +55,9 @@ pub fn greet(state: &State, group: &mut Group, newcomer: Newcomer) -> Effect {
             Some(origin),
         ),
     };
+    let rewritten = state.rewritten.take();
     Box::new(move |state, committed| {
+        rewritten.into_iter().for_each(|member| state.reload(member));
         // On a full disk, a command for a mailbox that exists can still read it.
         let stands = |caller: &Caller| !claims && state.agents.contains_key(&caller.member);
         let caller = identified
@@ -162,7 +164,7 @@ pub(super) fn impersonation() -> Error {
 }
 
 impl State {
-    fn holders(&self) -> impl Iterator<Item = (MemberId, &Holder)> {
+    pub(super) fn holders(&self) -> impl Iterator<Item = (MemberId, &Holder)> {
         self.agents.iter().filter_map(|(member, agent)| Some((*member, agent.record.holder.as_ref()?)))
     }
 

@@ -100,7 +100,17 @@ pub fn attach(
         }
         _ => holder,
     };
+    leave_former(state, tx, member, &holder)?;
     hold(tx, member, record, holder).map(|()| member)
+}
+
+/// Parts a client from the mailbox of its last server, so that its hooks lead to `member` alone.
+fn leave_former(state: &State, tx: &Tx, member: MemberId, holder: &Holder) -> Result<()> {
+    let former = state.holders().find(|(other, old)| *other != member && holder.succeeds(old, Process::is_alive));
+    let Some((former, old)) = former else { return Ok(()) };
+    state.rewritten.set(Some(former));
+    let holder = Some(Holder { host: None, ..old.clone() });
+    Record { holder, ..state.agent(former)?.record.clone() }.save(tx, former)
 }
 
 fn hold(tx: &Tx, member: MemberId, record: Record, holder: Holder) -> Result<()> {

@@ -100,6 +100,11 @@ impl Record {
 }
 
 impl Holder {
+    /// Whether it is the next server of the same one-agent client.
+    pub fn succeeds(&self, old: &Self, is_alive: impl Fn(Process) -> bool) -> bool {
+        old.sole && self.sole && old.host == self.host && !is_alive(old.server)
+    }
+
     /// Whether it still has a right to the mailbox.
     pub fn is_live(&self, is_alive: impl Fn(Process) -> bool) -> bool {
         [Some(self.server), self.host.filter(|_| self.sole), self.launcher].into_iter().flatten().any(is_alive)

@@ -250,3 +250,15 @@ fn mail_that_rides_on_the_first_prompt_of_a_resumed_conversation_is_read() {
     assert_eq!(bodies(&claude.context("UserPromptSubmit", json!({ "prompt": "go on" }))), ["waited"]);
     machine.await_state(&id, "read");
 }
+
+#[test]
+fn hooks_follow_a_client_whose_restarted_server_took_another_mailbox() {
+    let machine = Machine::new();
+    let mut claude = machine.agent("api").with("--as api").claude("one");
+    machine.moot("agent rename api backend").text();
+    claude.agent.restart();
+    assert_eq!(claude.moot("whoami").json()["name"], claude.agent.name());
+    machine.moot("send api hello").text();
+    assert_eq!(bodies(&claude.wake()), ["hello"]);
+    machine.moot("agent remove backend").text();
+}
