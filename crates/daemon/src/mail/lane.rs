@@ -115,9 +115,24 @@ impl Lane {
         self.store(mesh, &Mark::single(Step::Mentioned, seq, at))
     }
 
-    /// The unread posts after `after` that mention the reader.
-    pub fn unread_mentions(&self, after: Seq) -> impl Iterator<Item = Seq> {
-        self.mentions.range(Seq(after.0 + 1)..).copied().filter(|seq| self.is_unread(*seq))
+    /// The oldest unread posts after `after` that mention the reader and that `take` accepts.
+    pub fn unread_mentions(
+        &self,
+        mesh: &Mesh,
+        after: Seq,
+        limit: usize,
+        take: impl Fn(Seq) -> bool,
+    ) -> Result<Vec<Seq>> {
+        let mentions = self.mentions.range(Seq(after.0 + 1)..).copied().filter(|seq| take(*seq));
+        self.unread_among(mesh, mentions).take(limit).collect()
+    }
+
+    /// Those of `seqs` that are unread posts of this lane, and have not been pruned.
+    fn unread_among(&self, mesh: &Mesh, seqs: impl Iterator<Item = Seq>) -> impl Iterator<Item = Result<Seq>> {
+        seqs.filter(|seq| self.is_unread(*seq)).filter_map(|seq| {
+            let only = Stretch { after: Seq(seq.0 - 1), through: seq, ..Stretch::whole(self.seat.room, self.priority) };
+            only.oldest(mesh, 1).map(|mut found| found.pop()).transpose()
+        })
     }
 
     /// The latest unread posts of one sender after `after`, among the last few thousand entries.
@@ -166,15 +181,7 @@ impl Lane {
 
     /// Ends the unread state of those of `seqs` that are in this lane. Returns whether any was.
     pub fn settle(&mut self, mesh: &Mesh, seqs: &[Seq], step: Step, now: Timestamp) -> Result<bool> {
-        let mut settled = Vec::new();
-        for seq in seqs.iter().copied().filter(|seq| self.is_unread(*seq)) {
-            if !(Stretch { after: Seq(seq.0 - 1), through: seq, ..Stretch::whole(self.seat.room, self.priority) })
-                .oldest(mesh, 1)?
-                .is_empty()
-            {
-                settled.push(seq);
-            }
-        }
+        let settled = self.unread_among(mesh, seqs.iter().copied()).collect::<Result<Vec<_>>>()?;
         if settled.is_empty() {
             return Ok(false);
         }

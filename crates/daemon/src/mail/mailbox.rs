@@ -145,7 +145,7 @@ impl Mailbox {
         for lane in self.lanes.iter().filter(|lane| filter.admits(lane)) {
             let after = if filter.unpushed { filter.after.max(lane.pushed) } else { filter.after };
             let seqs = match lane.terms.mentions && filter.is_waking() {
-                true => lane.unread_mentions(after).filter(|seq| !self.is_lent(*seq)).take(limit).collect(),
+                true => lane.unread_mentions(mesh, after, limit, |seq| !self.is_lent(seq))?,
                 false => lane.unread(mesh, after, limit, |seq| !self.is_lent(seq))?,
             };
             for seq in seqs {

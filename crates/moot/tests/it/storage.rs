@@ -138,3 +138,14 @@ fn doctor_notices_a_file_that_others_can_read_and_its_fix_works() {
     machine.script("", complaint.split('`').nth(1).unwrap()).text();
     machine.moot("doctor").text();
 }
+
+#[test]
+fn a_mention_that_was_pruned_wakes_nobody() {
+    let machine = Machine::new();
+    machine.moot("channel create build").text();
+    machine.moot("--as api channel join build --mentions").text();
+    machine.moot("send '#build' '@api, look'").text();
+    machine.moot("config set history.keep 1ms").text();
+    wait_until("the history to go", || machine.moot("history build").json()["messages"] == json!([]));
+    assert_eq!(machine.agent("api").with("--as api").claude("one").rung_by_now(), 0);
+}
