@@ -30,7 +30,7 @@ pub fn take_back(state: &State, tx: &mut Tx, call: &Call, id: Id) -> Result<Outc
     let recipients = state.progress(seq, &post)?;
     let mut too_late_for = Vec::new();
     for (seats, progress) in &recipients {
-        let was_pushed = state.time_of(Step::Pushed, &seats[0], post.message.priority, seq)?.is_some();
+        let was_pushed = state.time_of(Step::Pushed, seats, post.message.priority, seq)?.is_some();
         if matches!(progress.state, Reached::Read | Reached::Answered)
             || was_pushed
             || state.is_on_its_way(&seats[0], seq)

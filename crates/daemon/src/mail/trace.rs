@@ -35,7 +35,7 @@ impl State {
         }
         let one = |(member, seats): (MemberId, Vec<Seat>)| {
             let answer = answers.get(&member).copied();
-            let mut steps = self.steps(seq, post, &seats[0])?;
+            let mut steps = self.steps(seq, post, member, &seats)?;
             if let Some((_, at)) = answer {
                 steps.retain(|step| step.state < Reached::Answered);
                 steps.push(mail::Step { state: Reached::Answered, at });
@@ -55,20 +55,25 @@ impl State {
         seats.into_iter().map(one).collect()
     }
 
-    /// When a post took a step for one seat, if it did.
-    pub fn time_of(&self, step: Step, seat: &Seat, priority: Priority, seq: Seq) -> Result<Option<Timestamp>> {
-        let lane = self.agents.get(&seat.member).and_then(|agent| agent.mailbox.lane(seat.room, priority, seq));
-        Ok(saved_time(&self.mesh, seat.id, priority, step, seq)?.or(lane.and_then(|lane| lane.unsaved_time(step, seq))))
+    /// When a post first took a step for any of one member's seats, if it did.
+    pub fn time_of(&self, step: Step, seats: &[Seat], priority: Priority, seq: Seq) -> Result<Option<Timestamp>> {
+        let mut times = Vec::new();
+        for seat in seats {
+            let lane = self.agents.get(&seat.member).and_then(|agent| agent.mailbox.lane(seat.room, priority, seq));
+            times.extend(saved_time(&self.mesh, seat.id, priority, step, seq)?);
+            times.extend(lane.and_then(|lane| lane.unsaved_time(step, seq)));
+        }
+        Ok(times.into_iter().min())
     }
 
-    fn steps(&self, seq: Seq, post: &Post, seat: &Seat) -> Result<Vec<mail::Step>> {
-        let (message, agent) = (&post.message, self.agents.get(&seat.member));
-        let time = |step| self.time_of(step, seat, message.priority, seq);
+    fn steps(&self, seq: Seq, post: &Post, member: MemberId, seats: &[Seat]) -> Result<Vec<mail::Step>> {
+        let (message, agent) = (&post.message, self.agents.get(&member));
+        let time = |step| self.time_of(step, seats, message.priority, seq);
         let is_lent = agent.is_some_and(|agent| agent.mailbox.is_lent(seq));
         let end = match (time(Step::Dropped)?, time(Step::Read)?.or(time(Step::Cleared)?)) {
             (None, Some(at)) => Some((Reached::Read, at)),
             (None, None) if agent.is_none() => {
-                members::removed_at(&self.mesh, seat.member)?.map(|at| (Reached::Refused, at))
+                members::removed_at(&self.mesh, member)?.map(|at| (Reached::Refused, at))
             }
             (None, None) if is_lent || !message.is_stale(self.now) => None,
             _ => match (message.retracted_at, message.expires_at) {

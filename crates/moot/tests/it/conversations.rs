@@ -70,3 +70,15 @@ fn news_an_answered_question_and_one_for_an_absent_agent_bring_no_notice() {
     let inboxes = ["web", "loose", "news", "quiet"].map(|name| machine.inbox(name).concat());
     assert_eq!(inboxes, ["8080", "localhost", "", ""]);
 }
+
+#[test]
+fn mail_that_was_pushed_by_any_of_its_addresses_cannot_be_taken_back() {
+    let machine = Machine::new();
+    let mut api = machine.agent("api").with("--wake channel").start();
+    machine.moot("channel create build").text();
+    api.tool("join", json!({ "channel": "#build", "level": "mute" }));
+    let id = machine.moot("send '#build,api' hello").id();
+    assert_eq!(api.pushed(), ["hello"]);
+    machine.await_state(&id, "pushed");
+    assert!(machine.moot("message retract").arg(id).refusal().starts_with("conflict"));
+}
