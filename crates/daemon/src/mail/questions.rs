@@ -29,15 +29,16 @@ pub fn note(state: &State, tx: &Tx, seq: Seq, post: &Post, answers: Option<Seq>,
     let has_client = |member: &MemberId| state.agents.get(member).is_some_and(|agent| agent.record.holder.is_some());
     for member in post.rooms.iter().map(|room| MemberId(room.0)).filter(has_client) {
         if !post.message.no_reply && (waits || post.message.asks()) {
-            await_member(tx, member, seq, post.sender)?;
+            await_member(tx, member, seq, post.sender, tx.now)?;
         }
     }
     Ok(())
 }
 
-fn await_member(tx: &Tx, member: MemberId, seq: Seq, asker: MemberId) -> Result<()> {
+/// Only a rest that begins at `from` or later counts.
+fn await_member(tx: &Tx, member: MemberId, seq: Seq, asker: MemberId, from: Timestamp) -> Result<()> {
     let sql = "INSERT INTO awaited (member, seq, asker, at) VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
-    tx.db.run(sql, &[&member, &seq, &asker, &tx.now]).map(drop)
+    tx.db.run(sql, &[&member, &seq, &asker, &from]).map(drop)
 }
 
 pub fn watch(state: &State, tx: &mut Tx, call: &Call, op: PresenceWatch) -> Result<Watching> {
@@ -50,7 +51,8 @@ pub fn watch(state: &State, tx: &mut Tx, call: &Call, op: PresenceWatch) -> Resu
     let status = state.standing(member.id).status;
     let watching = !(status == Status::Offline || (status == Status::Idle && !state.is_about_to_wake(member.id)?));
     if watching {
-        await_member(tx, member.id, JUST_WATCHING, call.caller.member)?;
+        // Any rest counts: a guessed one is dated back to the agent's last call.
+        await_member(tx, member.id, JUST_WATCHING, call.caller.member, Timestamp(0))?;
         state.rewritten.set(Some(member.id));
     }
     Ok(Watching { address: member.address.clone(), status, watching })

@@ -82,3 +82,12 @@ fn mail_that_was_pushed_by_any_of_its_addresses_cannot_be_taken_back() {
     machine.await_state(&id, "pushed");
     assert!(machine.moot("message retract").arg(id).refusal().starts_with("conflict"));
 }
+
+#[test]
+fn a_watcher_is_told_when_an_agent_without_hooks_seems_idle() {
+    let machine = Machine::new();
+    let (clock, _api) = (Clock::start(&machine), machine.agent("api").start());
+    assert_eq!(machine.moot("--as web presence watch api").json()["watching"], true);
+    clock.advance(60);
+    assert_eq!(machine.inbox("web"), ["api seems idle now."]);
+}
