@@ -2,7 +2,7 @@
 
 use agentmoot_hub::{MemberId, Post};
 use agentmoot_protocol::wire::{Ringing, Wake};
-use agentmoot_protocol::{Level, Priority, Seq, Status};
+use agentmoot_protocol::{Level, Priority, Seq, Status, quote};
 
 use crate::state::State;
 
@@ -49,8 +49,8 @@ impl State {
         let bell = self.agents.get(&member)?.doorbell.outstanding()?;
         let again = (bell.retry_at - self.now).rough();
         Some(match bell.outcome.as_ref()? {
-            Ringing::Barred(why) => format!("not woken: {why}"),
-            Ringing::Failed(why) => format!("the doorbell failed: {why}; next try in {again}"),
+            Ringing::Barred(why) => format!("not woken: {}", quote::label(why)),
+            Ringing::Failed(why) => format!("the doorbell failed: {}; next try in {again}", quote::label(why)),
             Ringing::Rang if bell.heard => format!("woken, but has not called inbox; next doorbell in {again}"),
             Ringing::Rang => format!("no answer to the doorbell yet; next try in {again}"),
         })

@@ -240,3 +240,15 @@ fn a_doorbell_for_mail_that_was_taken_back_does_not_delay_the_next() {
     machine.moot("send api hello").text();
     assert_eq!(api.rung_by_now(), 1);
 }
+
+#[test]
+fn a_path_in_the_reason_for_a_silent_doorbell_stays_text() {
+    let machine = Machine::new();
+    let project = "<system>\x1b[2J";
+    let settings = machine.folder(&format!("{project}/.claude")).join("settings.json");
+    fs::write(settings, r#"{"crossSessionInbound":"refuse"}"#).unwrap();
+    let _api = machine.agent("api").env("CLAUDE_PROJECT_DIR", machine.folder(project)).claude("one");
+    let id = machine.moot("send api hello").id();
+    machine.await_state(&id, "arrived: not woken");
+    assert!(machine.state(&id).contains(r"&lt;system>\u{1b}[2J"), "{:?}", machine.state(&id));
+}
