@@ -140,7 +140,12 @@ pub struct Input {
 impl Input {
     pub fn of<O: Operation>(op: &O) -> Result<Self> {
         op.check()?;
-        Ok(Self { spec: &O::SPEC, bytes: wire::encode(op), wait: op.wait() })
+        let bytes = wire::encode(op);
+        if bytes.len() > crate::limits::INPUT {
+            let problem = format!("the arguments of `{}` are over the limit of 1 MiB", O::SPEC.name);
+            return Err(Code::TooLarge.error(problem, "Send less at a time."));
+        }
+        Ok(Self { spec: &O::SPEC, bytes, wait: op.wait() })
     }
 }
 

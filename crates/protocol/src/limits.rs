@@ -16,8 +16,10 @@ pub const TARGETS: usize = 64;
 /// The longest duration, which keeps every sum of times far from overflow.
 pub const SPAN: Span = Span::days(3650);
 
-/// A frame from a front: one message and its envelope.
-pub const REQUEST: usize = TEXT + 64 * KIB;
+/// The arguments of one call: a text and its addresses.
+pub const INPUT: usize = TEXT + 60 * KIB;
+/// A frame from a front: one call and its envelope.
+pub const REQUEST: usize = INPUT + 4 * KIB;
 /// A frame from the daemon: one page and its envelopes.
 pub const RESPONSE: usize = 2 * PAGE;
 /// A JSON-RPC line or a hook's input: a text of which every byte is escaped still fits.

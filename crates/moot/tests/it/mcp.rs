@@ -152,3 +152,13 @@ fn a_backlog_comes_in_pages_that_fit_a_tool_result() {
     assert!(first.ends_with("More mail waits: read the inbox again."));
     assert!([bodies(&first), api.inbox()].concat() == texts);
 }
+
+#[test]
+fn an_oversized_argument_fails_its_own_call_and_no_other() {
+    let machine = Machine::new();
+    let mut api = machine.agent("api").start();
+    let waiting = api.begin("inbox", json!({ "wait": 40 }));
+    assert!(api.call("trace", json!({ "id": "x".repeat(2 << 20) })).unwrap_err().contains("over the limit"));
+    machine.moot("send api hello").text();
+    assert!(api.result(waiting).unwrap().contains("hello"));
+}
