@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use agentmoot_protocol::catalogue::{Effect, Input, Operation};
 use agentmoot_protocol::ops::mail::Send;
 use agentmoot_protocol::wire::{self, Call, Frames, Request, Response, Ticket};
-use agentmoot_protocol::{Code, Error, Id, Result, limits};
+use agentmoot_protocol::{Code, Error, Id, Result, Timestamp, limits};
 
 use crate::Dial;
 
@@ -56,6 +56,19 @@ struct Kept {
     request: Request,
     /// A daemon may have had it.
     sent: bool,
+    /// The moment from which a call's `wait` counts.
+    since: Timestamp,
+}
+
+impl Kept {
+    /// The request for a new connection. A call waits no longer for having been repeated.
+    fn again(&mut self, now: Timestamp) -> &Request {
+        if let Request::Call(call) = &mut self.request {
+            call.wait = self.since + call.wait - now;
+        }
+        (self.sent, self.since) = (true, now);
+        &self.request
+    }
 }
 
 impl Outgoing {
@@ -90,7 +103,7 @@ impl Sender {
         let (ticket, sent) = (outgoing.last, outgoing.stream.is_some());
         let request = request(ticket);
         outgoing.queue(&request);
-        outgoing.unanswered.insert(ticket, Kept { request, sent });
+        outgoing.unanswered.insert(ticket, Kept { request, sent, since: Timestamp::now() });
         if !sent {
             self.0.needed.notify_one();
         }
@@ -134,7 +147,7 @@ impl Sender {
     pub fn give_up(&self, ticket: Ticket, cause: Error) -> Error {
         let kept = self.outgoing().unanswered.remove(&ticket);
         self.cancel(ticket);
-        let Some(Kept { request: Request::Call(call), sent: true }) = kept else { return cause };
+        let Some(Kept { request: Request::Call(call), sent: true, .. }) = kept else { return cause };
         let is_change =
             agentmoot_protocol::catalogue::entry(&call.op).is_ok_and(|entry| entry.spec.effect != Effect::Read);
         if !is_change
@@ -275,8 +288,7 @@ impl Receiver {
         let mut kept: Vec<_> = outgoing.unanswered.values_mut().collect();
         kept.sort_by_key(|kept| !matches!(kept.request, Request::Read { .. }));
         for kept in kept {
-            wire::write_frame(&mut outgoing.unwritten, &kept.request);
-            kept.sent = true;
+            wire::write_frame(&mut outgoing.unwritten, kept.again(Timestamp::now()));
         }
         outgoing.flush();
         Ok(())

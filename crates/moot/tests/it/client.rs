@@ -1,11 +1,13 @@
 //! The typed API of the client crate.
 
+use std::io::Read;
+
 use agentmoot_client::{Client, Dial};
 use agentmoot_host::Home;
 use agentmoot_protocol::ops::mail::{Inbox, Send};
 use agentmoot_protocol::render::Reader;
-use agentmoot_protocol::wire::Role;
-use agentmoot_protocol::{Code, State};
+use agentmoot_protocol::wire::{self, Frames, Request, Role};
+use agentmoot_protocol::{Code, Span, State, limits};
 use rustix::process::Signal;
 
 use crate::harness::{Machine, signal};
@@ -47,4 +49,26 @@ fn a_client_has_typed_errors_and_outlives_the_daemon() {
     machine.mailboxes(&["api"]);
     bot.call(&hello).unwrap();
     assert_eq!(machine.inbox("api"), ["hello"]);
+}
+
+#[test]
+fn a_call_that_is_repeated_after_a_lost_connection_waits_only_for_the_time_left() {
+    let machine = Machine::new();
+    let home = Home::at(&machine.moot_home);
+    home.create().unwrap();
+    let daemon = agentmoot_host::socket::listen(&home.socket()).unwrap();
+    let wait_of_next_call = || {
+        let (mut stream, mut frames) = (daemon.accept().unwrap().0, Frames::new(limits::REQUEST));
+        loop {
+            match frames.take().unwrap().map(|frame| wire::decode(frame).unwrap()) {
+                Some(Request::Call(call)) => return call.wait,
+                Some(_) => {}
+                None => stream.read(frames.room()).map(|bytes| frames.filled(bytes)).unwrap(),
+            }
+        }
+    };
+    let mut api = client(&machine, "api");
+    std::thread::spawn(move || api.call(&Inbox { wait: Some(Span::seconds(600)), ..Inbox::default() }));
+    let waits = [(); 3].map(|()| wait_of_next_call());
+    assert!(waits[2] < waits[0], "{waits:?}");
 }
