@@ -5,7 +5,7 @@ use agentmoot_protocol::{Obstacle, quote};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::session::WRAPPER;
+use super::session::{self, WRAPPER};
 use crate::{Event, hook_json};
 
 /// The events that moot installs a hook for.
@@ -51,15 +51,17 @@ pub fn event(input: &[u8]) -> Option<Event> {
                 .strip_suffix("</system-reminder>")?,
         )
     };
+    // Mail on a hook would be a way round the person's refusal of outside messages.
+    let carries = || session::current_bar().is_none();
     let hook = match (input.hook_event_name.as_str(), input.notification_type.as_str()) {
         ("PermissionRequest", _) | ("Notification", "permission_prompt") => Hook::Blocked(Obstacle::Dialog),
         _ if input.agent_id.is_some() => return None,
         ("SessionStart", _) => Hook::Started(hook_json::start(&input.source)),
         ("UserPromptSubmit", _) => {
-            Hook::Prompt { bell: on_socket.or_else(by_rewake), named: quote::framed_ids(prompt), carries: true }
+            Hook::Prompt { bell: on_socket.or_else(by_rewake), named: quote::framed_ids(prompt), carries: carries() }
         }
         ("PreToolUse", _) => Hook::ToolStarted,
-        ("PostToolUse" | "PostToolUseFailure", _) => Hook::ToolEnded { carries: true },
+        ("PostToolUse" | "PostToolUseFailure", _) => Hook::ToolEnded { carries: carries() },
         ("Notification", "idle_prompt") => Hook::StillIdle,
         ("StopFailure", _) if input.error == "rate_limit" => Hook::Blocked(Obstacle::UsageLimit),
         ("StopFailure", _) if input.error == "authentication_failed" => Hook::Blocked(Obstacle::Login),

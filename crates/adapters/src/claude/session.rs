@@ -72,10 +72,14 @@ impl Session for Rewake {
 }
 
 fn unless_barred(ring: impl FnOnce() -> io::Result<()>) -> Ringing {
-    match Home::of_user().ok().and_then(|home| bar(&home)) {
+    match current_bar() {
         Some(bar) => Ringing::Barred(bar),
         None => ring().map_or_else(|cause| Ringing::Failed(cause.to_string()), |()| Ringing::Rang),
     }
+}
+
+pub fn current_bar() -> Option<String> {
+    bar(&Home::of_user().ok()?)
 }
 
 /// The setting by which the person has told Claude Code to take no messages from outside, if any.

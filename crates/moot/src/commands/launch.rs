@@ -8,16 +8,28 @@ use agentmoot_host::{Home, Program};
 use agentmoot_protocol::catalogue::Operation;
 use agentmoot_protocol::ops::channels::{ChannelCreate, ChannelJoin};
 use agentmoot_protocol::ops::launch::Launch;
+use agentmoot_protocol::ops::setup::Install;
 use agentmoot_protocol::wire::Role;
 use agentmoot_protocol::{Code, Error, Result, Target, limits};
 
 use super::Context;
-use super::install::{find_client, setup};
+use super::install::{find_client, install, setup};
+use super::setup::{agrees, can_ask};
 
-pub fn launch<const CLIENT: usize>(_: &Context, op: Launch<CLIENT>) -> Result<ExitCode> {
+pub fn launch<const CLIENT: usize>(context: &Context, op: Launch<CLIENT>) -> Result<ExitCode> {
     let adapter = agentmoot_adapters::named(Launch::<CLIENT>::SPEC.name)?;
     find_client(adapter)?;
-    let mut command = adapter.launch(&setup(true)?)?;
+    let mut command = match adapter.launch(&setup(true)?) {
+        Err(error)
+            if error.code == Code::NotFound
+                && can_ask(context)
+                && agrees(&format!("{}. Install it?", error.message), true) =>
+        {
+            install(context, Install { clients: vec![adapter.name().into()], ..Install::default() })?;
+            adapter.launch(&setup(true)?)?
+        }
+        command => command?,
+    };
     let groups = op.groups.iter().map(|group| {
         let (name, role) =
             group.split_once(':').map_or((group.as_str(), None), |(name, role)| (name, Some(role.into())));

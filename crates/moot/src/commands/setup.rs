@@ -28,7 +28,7 @@ pub fn setup(context: &Context, _: Setup) -> Result<Changes> {
         }
         plan => plan?,
     };
-    if context.console.json || !io::stdin().is_terminal() {
+    if !can_ask(context) {
         plan.next = vec![
             "`moot install` makes these changes.".into(),
             "`moot daemon install` also starts the daemon at login; it is optional.".into(),
@@ -50,8 +50,12 @@ pub fn setup(context: &Context, _: Setup) -> Result<Changes> {
     Ok(done)
 }
 
+pub fn can_ask(context: &Context) -> bool {
+    !context.console.json && io::stdin().is_terminal()
+}
+
 /// The end of the input is a no.
-fn agrees(question: &str, by_default: bool) -> bool {
+pub fn agrees(question: &str, by_default: bool) -> bool {
     let _ = write!(io::stderr(), "\n{question} [{}] ", if by_default { "Y/n" } else { "y/N" });
     let answer = io::stdin().lines().next().and_then(Result::ok).map(|line| line.trim().to_lowercase());
     answer.is_some_and(|answer| matches!(answer.as_str(), "y" | "yes") || (answer.is_empty() && by_default))

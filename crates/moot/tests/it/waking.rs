@@ -181,6 +181,7 @@ fn a_person_who_refuses_outside_messages_is_obeyed_and_the_trace_says_so() {
     machine.await_state(&id, "arrived: not woken");
     assert_snapshot!(machine.state(&id), @r#"arrived: not woken: crossSessionInbound is "refuse" in [tmp]/home/.claude/settings.json"#);
     assert_eq!(api.rung(), None);
+    assert_eq!(api.context("UserPromptSubmit", json!({ "prompt": "go" })), "moot: mail waits. Call moot's inbox tool.");
 }
 
 #[test]

@@ -49,9 +49,10 @@ fn codex_starts_under_its_name() {
 }
 
 #[test]
-fn gemini_starts_under_its_name() {
+fn gemini_starts_under_its_name_once_the_person_has_agreed_to_an_install() {
     let machine = Machine::new();
-    machine.moot("install gemini").text();
+    let offer = r#"mkdir bin; ln -s /bin/true bin/gemini; MOOT="$0" PATH="$PWD/bin:$PATH" script -qec '"$MOOT" gemini' /dev/null"#;
+    assert!(machine.script("", offer).stdin("y\n").text().contains("Install it?"));
     starts_under_its_name(&machine, "gemini");
 }
 
