@@ -17,4 +17,5 @@ mod opencode;
 mod pane;
 mod rig;
 mod sandbox;
+mod vendors;
 mod wire;

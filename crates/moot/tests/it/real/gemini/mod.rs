@@ -25,11 +25,11 @@ const SETTINGS: &str = r#"{
 }
 "#;
 
-struct Gemini<'rig>(&'rig Rig);
+pub struct Gemini<'rig>(&'rig Rig);
 
 /// A running session, which is also its [`Pane`].
-struct Session {
-    model: Model,
+pub struct Session {
+    pub model: Model,
     pane: Pane,
 }
 
@@ -44,7 +44,7 @@ impl<'rig> Gemini<'rig> {
     }
 
     /// Installs the client, and then moot into it.
-    fn with_moot(rig: &'rig Rig) -> Self {
+    pub fn with_moot(rig: &'rig Rig) -> Self {
         let gemini = Self::install(rig);
         rig.moot(&["install", "gemini"]);
         gemini
@@ -69,7 +69,7 @@ impl<'rig> Gemini<'rig> {
 
     /// Starts a session, and waits until moot lists it under its name.
     #[track_caller]
-    fn online(&self, name: &str) -> Session {
+    pub fn online(&self, name: &str) -> Session {
         let session = self.start(name, &["gemini"]);
         self.0.wait_status(name, "idle");
         session
@@ -89,7 +89,7 @@ impl Session {
     }
 
     /// Only a hook says that mail waits, so there is another prompt if that ran out of time.
-    fn prompt_until_fetched(&self, text: &str) -> Request {
+    pub fn prompt_until_fetched(&self, text: &str) -> Request {
         let mut prompts = (1..).map(|number| format!("PROMPT-{number}-FOR-MAIL"));
         wait_until("a hook to say that mail waits", || {
             let prompt = prompts.next().unwrap();
