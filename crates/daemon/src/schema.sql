@@ -16,11 +16,12 @@ CREATE TABLE counters (
     received INTEGER NOT NULL
 ) STRICT;
 
--- What a seat's mail may lead to, and whether only a mention wakes.
+-- What a seat's mail may lead to, and whether only a mention wakes. Other posts wake after entry `since`.
 CREATE TABLE terms (
     seat INTEGER PRIMARY KEY,
     level INTEGER NOT NULL,
-    mentions INTEGER NOT NULL
+    mentions INTEGER NOT NULL,
+    since INTEGER NOT NULL
 ) STRICT;
 
 -- The posts of one seat and priority after entry `after`, through entry `seq`, took `step` at `at`.

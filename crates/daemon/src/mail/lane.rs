@@ -54,6 +54,15 @@ pub struct Terms {
     pub level: Level,
     /// Only a mention wakes.
     pub mentions: bool,
+    /// Until this entry the room was muted, or only a mention woke.
+    pub since: Seq,
+}
+
+impl Terms {
+    /// The entry after which a post may wake without a mention.
+    pub fn wakes_after(self) -> Seq {
+        if self.mentions || self.level == Level::Mute { Seq::END } else { self.since }
+    }
 }
 
 pub struct Lane {
@@ -107,7 +116,7 @@ impl Lane {
     }
 
     pub fn may_wake(&self, seq: Seq) -> bool {
-        !self.terms.mentions || self.mentions.contains(&seq)
+        seq > self.terms.wakes_after() || self.mentions.contains(&seq)
     }
 
     /// Stores, together with a post, that it mentions the reader.
@@ -115,16 +124,12 @@ impl Lane {
         self.store(mesh, &Mark::single(Step::Mentioned, seq, at))
     }
 
-    /// The oldest unread posts after `after` that mention the reader and that `take` accepts.
-    pub fn unread_mentions(
-        &self,
-        mesh: &Mesh,
-        after: Seq,
-        limit: usize,
-        take: impl Fn(Seq) -> bool,
-    ) -> Result<Vec<Seq>> {
+    /// The oldest unread posts after `after` that may wake and that `take` accepts.
+    pub fn waking(&self, mesh: &Mesh, after: Seq, limit: usize, take: impl Fn(Seq) -> bool) -> Result<Vec<Seq>> {
         let mentions = self.mentions.range(Seq(after.0 + 1)..).copied().filter(|seq| take(*seq));
-        self.unread_among(mesh, mentions).take(limit).collect()
+        let mut seqs = self.unread_among(mesh, mentions).take(limit).collect::<Result<Vec<_>>>()?;
+        seqs.extend(self.unread(mesh, after.max(self.terms.wakes_after()), limit - seqs.len(), take)?);
+        Ok(seqs)
     }
 
     /// Those of `seqs` that are unread posts of this lane, and have not been pruned.
@@ -212,10 +217,10 @@ impl Lane {
             return;
         }
         *mark = seq;
-        if self.terms.mentions {
-            let mentions = self.mentions.range(Seq(after.0 + 1)..=seq);
-            self.unsaved.extend(mentions.map(|seq| Mark::single(step, *seq, now)));
-        } else {
+        let mentions = self.mentions.range(Seq(after.0 + 1)..=seq);
+        self.unsaved.extend(mentions.map(|seq| Mark::single(step, *seq, now)));
+        let after = after.max(self.terms.wakes_after());
+        if after < seq {
             self.mark(Mark { step, after, seq, at: now });
         }
     }

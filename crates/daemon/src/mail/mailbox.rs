@@ -88,8 +88,8 @@ impl Mailbox {
                     self.lanes.push(Lane::load(mesh, seat.clone(), priority)?);
                 }
             }
-            let stored = mesh.db.one("SELECT level, mentions FROM terms WHERE seat = ?1", &[&seat.id])?;
-            let terms = stored.map(|(level, mentions)| Terms { level, mentions }).unwrap_or_default();
+            let stored = mesh.db.one("SELECT level, mentions, since FROM terms WHERE seat = ?1", &[&seat.id])?;
+            let terms = stored.map(|(level, mentions, since)| Terms { level, mentions, since }).unwrap_or_default();
             for lane in self.lanes.iter_mut().filter(|lane| lane.seat.id == seat.id) {
                 (lane.terms, lane.seat) = (terms, seat.clone());
             }
@@ -144,8 +144,8 @@ impl Mailbox {
         let mut found = BTreeMap::new();
         for lane in self.lanes.iter().filter(|lane| filter.admits(lane)) {
             let after = if filter.unpushed { filter.after.max(lane.pushed) } else { filter.after };
-            let seqs = match lane.terms.mentions && filter.is_waking() {
-                true => lane.unread_mentions(mesh, after, limit, |seq| !self.is_lent(seq))?,
+            let seqs = match filter.is_waking() {
+                true => lane.waking(mesh, after, limit, |seq| !self.is_lent(seq))?,
                 false => lane.unread(mesh, after, limit, |seq| !self.is_lent(seq))?,
             };
             for seq in seqs {

@@ -13,7 +13,7 @@ mod trace;
 
 pub use self::expiry::expire;
 pub use self::inbox::{get, inbox, save_marks};
-pub use self::lane::{Step, Terms};
+pub use self::lane::Step;
 pub use self::mailbox::{Filter, Mailbox};
 pub use self::questions::{follow_up, watch};
 pub use self::retract::retract;

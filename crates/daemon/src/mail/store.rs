@@ -1,7 +1,7 @@
 //! Puts a post in the log, together with all that this machine must remember about it.
 
 use agentmoot_hub::{MemberId, Post, RoomKind, Tx, posts};
-use agentmoot_protocol::{Id, Message, Name, Place, Priority, Result, Seq, Targets};
+use agentmoot_protocol::{Id, Level, Message, Name, Place, Priority, Result, Seq, Targets};
 
 use super::questions;
 use crate::state::State;
@@ -48,7 +48,7 @@ fn note_mentions(state: &State, tx: &Tx, seq: Seq, post: &Post, answered: Option
     for seat in post.rooms.iter().flat_map(|room| state.roster.seats(*room)) {
         let lane =
             state.agents.get(&seat.member).and_then(|agent| agent.mailbox.lane(seat.room, post.message.priority, seq));
-        if let Some(lane) = lane.filter(|lane| lane.terms.mentions)
+        if let Some(lane) = lane.filter(|lane| lane.terms.mentions && lane.terms.level != Level::Mute)
             && (answered == Some(seat.member) || mentions.iter().any(|name| is_named(seat.member, name)))
         {
             lane.store_mention(tx, seq, tx.now)?;

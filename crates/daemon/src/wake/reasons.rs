@@ -18,7 +18,10 @@ impl State {
             _ if seq <= agent.record.inherited => "sent to an earlier conversation with this name; read by inbox only",
             _ if priority == Priority::Low => "low priority; read by inbox only",
             _ if !agent.mailbox.lanes_of(seq, post).any(|lane| lane.may_wake(seq)) => {
-                "not mentioned; read by inbox only"
+                match agent.mailbox.lanes_of(seq, post).any(|lane| lane.terms.mentions) {
+                    true => "not mentioned; read by inbox only",
+                    false => "sent before it listened there; read by inbox only",
+                }
             }
             (_, None | Some(Wake::Off)) => "cannot be woken; read by inbox only",
             (Status::Dnd, _) => "do not disturb; it waits until that is lifted",

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::{Clock, Machine, bodies, signal};
+use crate::harness::{Clock, Machine, bodies, column, signal, wait_until};
 
 const MINUTE: u32 = 60;
 
@@ -152,4 +152,25 @@ fn in_a_channel_joined_for_mentions_only_a_mention_or_a_reply_wakes() {
     assert_eq!(bodies(&api.wake()), ["@API, look", "for @backend", "answer"]);
     assert!(machine.state(&chatter).starts_with("arrived"));
     assert_eq!(api.agent.inbox(), ["the api is at me@api"]);
+}
+
+#[test]
+fn mail_that_could_not_wake_when_it_came_stays_in_the_inbox_when_the_terms_widen() {
+    let machine = Machine::new();
+    let (api, mut web) = (machine.agent("api").claude("one"), machine.agent("web").with("--wake channel").start());
+    machine.moot("channel create build").text();
+    api.moot("channel join build --mentions").text();
+    web.tool("join", json!({ "channel": "#build", "level": "mute" }));
+    let chatter = machine.moot("send '#build' chatter").id();
+    machine.await_state(&machine.moot("send web direct").id(), "pushed");
+    api.moot("channel join build --mentions=false").text();
+    web.tool("join", json!({ "channel": "#build", "level": "act" }));
+    assert_eq!(api.rung_by_now(), 0);
+
+    let news = machine.moot("send '#build' news").id();
+    let states = |id| column(&machine.moot("trace").arg(id).json()["recipients"], "state").join(" ");
+    wait_until("the news to go out", || states(&news) == "pushed pushed");
+    assert_eq!(states(&chatter), "arrived arrived");
+    assert_eq!(bodies(&api.wake()), ["news"]);
+    assert_eq!(web.inbox(), ["chatter", "direct", "news"]);
 }
