@@ -7,13 +7,14 @@ use agentmoot_protocol::Timestamp;
 
 use crate::state::State;
 use crate::writer::{Effect, then};
-use crate::{mail, retention};
+use crate::{agents, mail, retention};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Chore {
     SaveMarks,
     Expire,
     Prune,
+    NoteDeaths,
     /// Decide again whether this agent's doorbell should ring.
     Attend(MemberId),
     /// Tell those who wait for this agent that it is idle or gone.
@@ -44,6 +45,7 @@ pub fn prepare(state: &mut State, group: &mut Group) -> Vec<Effect> {
         Chore::SaveMarks => mail::save_marks(state, group),
         Chore::Expire => mail::expire(state, group),
         Chore::Prune => retention::prune(state, group),
+        Chore::NoteDeaths => agents::note_deaths(state, group),
         Chore::FollowUp(member) => mail::follow_up(state, group, member),
         Chore::Attend(member) => then(move |state| state.touched.extend([member])),
     });

@@ -96,6 +96,7 @@ impl State {
         let mut chores = Chores::default();
         chores.plan(Chore::Expire, now);
         chores.plan(Chore::Prune, now);
+        chores.plan(Chore::NoteDeaths, now);
         Ok(Self {
             reader: Reader::spawn(home.store())?,
             head: store.head(),

@@ -92,8 +92,7 @@ pub fn close(state: &State, group: &mut Group, front: FrontId) -> Effect {
     let served = state.served_by(front);
     if let Some(member) = served {
         state.outdated.set(true);
-        // If this fails, the agent only leaves the listings sooner.
-        let _ = group.change(|tx| Record { seen_at: tx.now, ..state.agents[&member].record.clone() }.save(tx, member));
+        note_gone(state, group, member);
     }
     then(move |state| {
         state.cancel(front, None);
@@ -102,6 +101,21 @@ pub fn close(state: &State, group: &mut Group, front: FrontId) -> Effect {
             state.release(member);
         }
     })
+}
+
+/// Catches up on the agents that ended while no daemon ran.
+pub fn note_deaths(state: &State, group: &mut Group) -> Effect {
+    let unseen =
+        state.holders().filter(|(member, holder)| state.agents[member].record.online && !holder.server.is_alive());
+    let dead: Vec<_> = unseen.map(|(member, _)| member).collect();
+    dead.iter().for_each(|member| note_gone(state, group, *member));
+    then(move |state| dead.into_iter().for_each(|member| state.reload(member)))
+}
+
+/// If this fails, the next daemon makes up for it.
+fn note_gone(state: &State, group: &mut Group, member: MemberId) {
+    let record = state.agents[&member].record.clone();
+    let _ = group.change(|tx| Record { seen_at: tx.now, online: false, ..record }.save(tx, member));
 }
 
 /// Who a command speaks for, and whether it runs inside an agent.

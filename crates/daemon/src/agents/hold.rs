@@ -118,7 +118,7 @@ fn hold(tx: &Tx, member: MemberId, record: Record, holder: Holder) -> Result<()>
         let sql = "INSERT INTO conversations (id, member) VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET member = ?2";
         tx.db.run(sql, &[conversation, &member])?;
     }
-    Record { holder: Some(holder), seen_at: tx.now, ..record }.save(tx, member)
+    Record { holder: Some(holder), seen_at: tx.now, online: true, ..record }.save(tx, member)
 }
 
 fn conversation_owner(tx: &Tx, conversation: &String) -> Result<Option<MemberId>> {

@@ -15,7 +15,7 @@ use agentmoot_protocol::ops::agents::Profile;
 use agentmoot_protocol::{Result, Seq, Timestamp, wire};
 use serde::{Deserialize, Serialize};
 
-pub use self::greet::{close, greet};
+pub use self::greet::{close, greet, note_deaths};
 pub use self::hold::note_conversation;
 pub use self::manage::{remove, rename, set_presence, set_profile};
 pub use self::peers::{peers, whoami};
@@ -49,6 +49,8 @@ pub struct Record {
     /// Mail up to this entry was for an earlier conversation, and wakes nobody.
     pub inherited: Seq,
     pub seen_at: Timestamp,
+    /// No daemon has seen its holder go.
+    pub online: bool,
     pub profile: Profile,
     pub manual: Option<Manual>,
 }

@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 use serde_json::json;
 
-use crate::harness::{Clock, Machine, bodies};
+use crate::harness::{Clock, Machine, bodies, column};
 
 #[test]
 fn a_sender_is_told_when_mail_from_the_recipient_crossed_theirs() {
@@ -90,4 +90,15 @@ fn a_watcher_is_told_when_an_agent_without_hooks_seems_idle() {
     assert_eq!(machine.moot("--as web presence watch api").json()["watching"], true);
     clock.advance(60);
     assert_eq!(machine.inbox("web"), ["api seems idle now."]);
+}
+
+#[test]
+fn an_asker_is_told_of_a_recipient_that_died_while_no_daemon_ran() {
+    let machine = Machine::new();
+    let (api, _docs) = (machine.agent("api").start(), machine.agent("docs").start());
+    machine.moot("--as web send api,docs 'Which port?'").text();
+    machine.moot("daemon stop").text();
+    drop(api);
+    let mail = machine.moot("--as web inbox --wait 20").json();
+    assert_snapshot!(column(&mail["messages"], "text").concat(), @"api went offline without answering [id]. It will get the message when it is back.");
 }
