@@ -144,12 +144,20 @@ impl Outlet {
 
     /// Queues a response until the next [`Self::flush`].
     pub fn send(&self, response: &Response) {
-        wire::write_frame(&mut self.unsent().bytes, response);
+        self.queue(|bytes| wire::write_frame(bytes, response));
     }
 
     /// Queues a frame that was encoded once for many fronts.
     pub fn send_frame(&self, frame: &[u8]) {
-        self.unsent().bytes.extend_from_slice(frame);
+        self.queue(|bytes| bytes.extend_from_slice(frame));
+    }
+
+    /// A front that was cut off has half a frame, which nothing may follow.
+    fn queue(&self, write: impl FnOnce(&mut Vec<u8>)) {
+        let mut unsent = self.unsent();
+        if !unsent.closed {
+            write(&mut unsent.bytes);
+        }
     }
 
     /// Writes what the socket takes now, and leaves the rest to the socket's thread.
@@ -191,5 +199,22 @@ impl Outlet {
             }
             self.flush();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_frame_follows_one_that_was_cut_off() {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+        let _context = runtime.enter();
+        let (stream, _front) = UnixStream::pair().unwrap();
+        let outlet = Outlet { stream, unsent: Mutex::default(), stuck: Notify::new() };
+        outlet.send_frame(&vec![0; 2 * limits::UNSENT]);
+        outlet.flush();
+        outlet.send(&Response::Bye);
+        assert!(outlet.unsent().closed && outlet.unsent().bytes.is_empty());
     }
 }
