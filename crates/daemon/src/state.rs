@@ -124,26 +124,26 @@ impl State {
 
     /// Brings memory up to date with entries that were just committed.
     pub fn follow(&mut self, entries: Vec<Entry>) {
-        let mut changed = None::<BTreeSet<MemberId>>;
+        let (mut changed, mut has_new_room) = (BTreeSet::new(), false);
         for Entry { seq, event, .. } in entries {
             self.head = seq;
             self.stirred = true;
             match event {
                 Event::Posted(post) => self.arrive(seq, post),
                 Event::Retracted { post } => self.drop_unread(post),
-                Event::Opened { .. } => drop(changed.get_or_insert_default()),
-                Event::Added { .. } => drop(changed.get_or_insert_default().insert(MemberId(seq))),
+                Event::Opened { .. } => has_new_room = true,
+                Event::Added { .. } => changed.extend([MemberId(seq)]),
                 Event::Renamed { member, .. }
                 | Event::Moved { member, .. }
                 | Event::Removed { member }
                 | Event::Joined { member, .. }
                 | Event::Recast { member, .. }
-                | Event::Left { member, .. } => drop(changed.get_or_insert_default().insert(member)),
+                | Event::Left { member, .. } => changed.extend([member]),
             }
         }
-        if let Some(members) = changed {
+        if has_new_room || !changed.is_empty() {
             self.roster = vital(Roster::load(&self.mesh));
-            members.into_iter().for_each(|member| self.reload(member));
+            changed.into_iter().for_each(|member| self.reload(member));
         }
         // Pushes go out ahead of the senders' answers.
         self.flush();

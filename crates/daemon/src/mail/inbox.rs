@@ -1,18 +1,15 @@
-//! Mail coming in and being read: `inbox`, `message get`, and the marks that both leave.
+//! Mail coming in and being read: `inbox` and `message get`.
 
-use agentmoot_hub::{Group, MemberId, Post, RoomKind, posts};
+use agentmoot_hub::{MemberId, Post, RoomKind, posts};
 use agentmoot_protocol::ops::mail::{Fetched, Inbox, Mail, MessageGet};
 use agentmoot_protocol::render::count;
-use agentmoot_protocol::wire::Ticket;
-use agentmoot_protocol::{Id, Kind, Level, Message, Result, Seq, Span, limits};
+use agentmoot_protocol::{Id, Kind, Level, Message, Result, Seq, limits};
 
 use super::{Filter, Step};
 use crate::calls::{Call, Caller};
 use crate::chores::Chore;
-use crate::socket::FrontId;
 use crate::state::{State, vital};
 use crate::wake::Push;
-use crate::writer::Effect;
 
 /// Messages that are looked up at a time.
 const STEP: usize = 256;
@@ -103,27 +100,6 @@ impl State {
         }
     }
 
-    pub fn settle(&mut self, member: MemberId, seqs: &[Seq], step: Step) {
-        if let Some(agent) = self.agents.get_mut(&member)
-            && vital(agent.mailbox.settle(&self.mesh, seqs, step, self.now))
-        {
-            if step == Step::Read {
-                agent.doorbell.answered();
-            }
-            self.touched.insert(member);
-            self.chores.plan(Chore::SaveMarks, self.now + limits::MARKS_DELAY);
-        }
-    }
-
-    /// A front wrote mail out. It is answered once that is on disk, and says it again if it is not.
-    pub fn confirm_read(&mut self, front: FrontId, ticket: Ticket, mail: &[Seq]) {
-        if let Some((member, _)) = self.agent_of(front) {
-            self.settle(member, mail, Step::Read);
-        }
-        self.awaiting_save.push((front, ticket));
-        self.chores.plan(Chore::SaveMarks, self.now);
-    }
-
     /// Whether the caller may see a post: the person sees all of this machine's, and an agent its own
     /// mail and the channels.
     pub fn may_see(&self, caller: &Caller, seq: Seq, post: &Post) -> bool {
@@ -158,19 +134,4 @@ impl State {
             count(old.len(), "unread message")
         )))
     }
-}
-
-/// Marks are truth as soon as they are made, so memory has them first and the store follows.
-pub fn save_marks(state: &mut State, group: &mut Group) -> Effect {
-    let written = group.change(|tx| state.agents.values().try_for_each(|agent| agent.mailbox.save_marks(tx)));
-    state.agents.values_mut().for_each(|agent| agent.mailbox.marks_written());
-    Box::new(move |state, committed| {
-        match committed.clone().and(written) {
-            Ok(()) => state.agents.values_mut().for_each(|agent| agent.mailbox.marks_saved()),
-            Err(_) => state.chores.plan(Chore::SaveMarks, state.now + Span::seconds(1)),
-        }
-        for (front, ticket) in std::mem::take(&mut state.awaiting_save) {
-            state.answer(front, ticket, Ok(Vec::new()), Vec::new());
-        }
-    })
 }

@@ -101,6 +101,11 @@ impl Lane {
         Ok(Self { seat, priority, terms, latest, cleared, pushed, rung, exceptions, mentions, unsaved, written: 0 })
     }
 
+    /// Every post of its room and priority.
+    fn posts(&self) -> Stretch {
+        Stretch::whole(self.seat.room, self.priority)
+    }
+
     /// Whether a post that is in this lane's room and priority is still to be read.
     pub fn is_unread(&self, seq: Seq) -> bool {
         seq > self.cleared && seq <= self.latest && !self.exceptions.contains(&seq)
@@ -135,7 +140,7 @@ impl Lane {
     /// Those of `seqs` that are unread posts of this lane, and have not been pruned.
     fn unread_among(&self, mesh: &Mesh, seqs: impl Iterator<Item = Seq>) -> impl Iterator<Item = Result<Seq>> {
         seqs.filter(|seq| self.is_unread(*seq)).filter_map(|seq| {
-            let only = Stretch { after: Seq(seq.0 - 1), through: seq, ..Stretch::whole(self.seat.room, self.priority) };
+            let only = Stretch { after: Seq(seq.0 - 1), through: seq, ..self.posts() };
             only.oldest(mesh, 1).map(|mut found| found.pop()).transpose()
         })
     }
@@ -146,7 +151,7 @@ impl Lane {
         if after >= self.latest {
             return Ok(Vec::new());
         }
-        let recent = Stretch { after, through: self.latest, ..Stretch::whole(self.seat.room, self.priority) };
+        let recent = Stretch { after, through: self.latest, ..self.posts() };
         Ok(recent.newest_by(mesh, sender, 8)?.into_iter().filter(|seq| self.is_unread(*seq)).collect())
     }
 
@@ -160,9 +165,12 @@ impl Lane {
 
     /// The posts by others after `after` and after the cleared mark, oldest first.
     fn ahead(&self, mesh: &Mesh, after: Seq, wanted: usize) -> impl Iterator<Item = Result<Seq>> {
-        let whole = Stretch::whole(self.seat.room, self.priority);
-        let mut rest =
-            Stretch { after: after.max(self.cleared), through: self.latest, except: Some(self.seat.member), ..whole };
+        let mut rest = Stretch {
+            after: after.max(self.cleared),
+            through: self.latest,
+            except: Some(self.seat.member),
+            ..self.posts()
+        };
         let (mut page, mut size) = (Vec::new().into_iter(), wanted.clamp(1, PAGE));
         std::iter::from_fn(move || {
             if page.len() == 0 && rest.after < rest.through {
@@ -255,8 +263,7 @@ impl Lane {
 
     /// Drops the marks that tell only of posts which have been pruned.
     pub fn prune(&self, mesh: &Mesh) -> Result<()> {
-        let oldest =
-            Stretch::whole(self.seat.room, self.priority).oldest(mesh, 1)?.first().copied().unwrap_or(Seq::END);
+        let oldest = self.posts().oldest(mesh, 1)?.first().copied().unwrap_or(Seq::END);
         let sql = "DELETE FROM marks WHERE seat = ?1 AND priority = ?2 AND step = ?3 AND seq < ?4
                    AND seq < (SELECT max(seq) FROM marks WHERE seat = ?1 AND priority = ?2 AND step = ?3)";
         Step::VARIANTS

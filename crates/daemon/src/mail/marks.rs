@@ -1,0 +1,51 @@
+//! Notes that mail was read or dropped, and saves such marks.
+
+use agentmoot_hub::{Group, MemberId};
+use agentmoot_protocol::wire::Ticket;
+use agentmoot_protocol::{Seq, Span, limits};
+
+use super::Step;
+use crate::chores::Chore;
+use crate::socket::FrontId;
+use crate::state::{State, vital};
+use crate::writer::Effect;
+
+impl State {
+    /// Ends the unread state of `seqs` for one member.
+    pub fn settle(&mut self, member: MemberId, seqs: &[Seq], step: Step) {
+        if let Some(agent) = self.agents.get_mut(&member)
+            && vital(agent.mailbox.settle(&self.mesh, seqs, step, self.now))
+        {
+            if step == Step::Read {
+                agent.doorbell.answered();
+            }
+            self.touched.insert(member);
+            self.chores.plan(Chore::SaveMarks, self.now + limits::MARKS_DELAY);
+        }
+    }
+
+    /// A front wrote mail out. It says so again to the next daemon unless this one answers, which
+    /// it does after saving. On a full disk it answers all the same, and goes on trying to save.
+    pub fn confirm_read(&mut self, front: FrontId, ticket: Ticket, mail: &[Seq]) {
+        if let Some((member, _)) = self.agent_of(front) {
+            self.settle(member, mail, Step::Read);
+        }
+        self.awaiting_save.push((front, ticket));
+        self.chores.plan(Chore::SaveMarks, self.now);
+    }
+}
+
+/// Marks are truth as soon as they are made, so memory has them first and the store follows.
+pub fn save_marks(state: &mut State, group: &mut Group) -> Effect {
+    let written = group.change(|tx| state.agents.values().try_for_each(|agent| agent.mailbox.save_marks(tx)));
+    state.agents.values_mut().for_each(|agent| agent.mailbox.marks_written());
+    Box::new(move |state, committed| {
+        match committed.clone().and(written) {
+            Ok(()) => state.agents.values_mut().for_each(|agent| agent.mailbox.marks_saved()),
+            Err(_) => state.chores.plan(Chore::SaveMarks, state.now + Span::seconds(1)),
+        }
+        for (front, ticket) in std::mem::take(&mut state.awaiting_save) {
+            state.answer(front, ticket, Ok(Vec::new()), Vec::new());
+        }
+    })
+}
