@@ -4,11 +4,11 @@
 use std::path::{Path, PathBuf};
 
 use agentmoot_host::file;
-use agentmoot_protocol::{Code, Result};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
+use crate::setup::Problem;
 use crate::{Intent, Part};
 
 /// Something of moot's under the key `name`, in the object that `within` leads to.
@@ -25,21 +25,9 @@ pub enum Content {
     Elements { wanted: Vec<Value>, is_ours: fn(&Value) -> bool },
 }
 
-/// The cause of a failure, which lacks only the file's name.
-type Problem = String;
-
 pub fn part(path: PathBuf, what: &'static str, entries: Vec<Entry>) -> Part {
-    let (shown, is_link) = (path.display().to_string(), path.is_symlink());
-    Part::new(path, what, move |old, intent| {
-        let new = edit(old.unwrap_or_default(), &entries, intent).map_err(|problem| {
-            Code::InvalidConfig.error(format!("{shown} was left alone: {problem}"), "Mend the file, and try again.")
-        })?;
-        Ok(match new {
-            None => old.map(Into::into),
-            Some(new) if new.split_whitespace().eq(["{}"]) && !is_link => None,
-            new => new,
-        })
-    })
+    let is_blank = |text: &str| text.split_whitespace().eq(["{}"]);
+    Part::entries(path, what, is_blank, move |old, intent| edit(old, &entries, intent))
 }
 
 /// The settings in a file, or null if there are none to read.

@@ -44,6 +44,9 @@ pub enum Intent {
     Remove,
 }
 
+/// The cause of a failure, which lacks only the file's name.
+pub(crate) type Problem = String;
+
 type Edit = dyn Fn(Option<&str>, Intent) -> Result<Option<String>>;
 
 /// One thing that moot adds to one file.
@@ -56,6 +59,8 @@ pub struct Part {
     pub(crate) edit: Box<Edit>,
     /// A folder that the client makes while it writes the file.
     pub(crate) lock: Option<PathBuf>,
+    /// The file is moot's alone, and so are any folders that its removal leaves empty.
+    pub(crate) is_own: bool,
 }
 
 impl Part {
@@ -64,19 +69,41 @@ impl Part {
         what: &'static str,
         edit: impl Fn(Option<&str>, Intent) -> Result<Option<String>> + 'static,
     ) -> Self {
-        Self { path, what, optional: false, edit: Box::new(edit), lock: None }
+        Self { path, what, optional: false, edit: Box::new(edit), lock: None, is_own: false }
+    }
+
+    /// moot's entries in a file of the user's. `edit` gives the new text, or `None` if the old one says
+    /// what it should, or else what is wrong with it. A file that `is_blank` afterwards is removed.
+    pub(crate) fn entries(
+        path: PathBuf,
+        what: &'static str,
+        is_blank: fn(&str) -> bool,
+        edit: impl Fn(&str, Intent) -> Result<Option<String>, Problem> + 'static,
+    ) -> Self {
+        let (shown, is_link) = (path.display().to_string(), path.is_symlink());
+        Self::new(path, what, move |old, intent| {
+            let new = edit(old.unwrap_or_default(), intent).map_err(|problem| {
+                Code::InvalidConfig.error(format!("{shown} was left alone: {problem}"), "Mend the file, and try again.")
+            })?;
+            Ok(match new {
+                None => old.map(Into::into),
+                Some(new) if is_blank(&new) && !is_link => None,
+                new => new,
+            })
+        })
     }
 
     /// A file that is moot's alone. Its text must hold the [`SIGNATURE`].
     pub fn own_file(path: PathBuf, what: &'static str, text: String) -> Self {
         let foreign = Code::Conflict
             .error(format!("{} is not moot's, and was left alone", path.display()), "Move it away, and try again.");
-        Self::new(path, what, move |old, intent| match (old.is_none_or(|old| old.contains(SIGNATURE)), intent) {
+        let edit = move |old: Option<&str>, intent| match (old.is_none_or(|old| old.contains(SIGNATURE)), intent) {
             (true, Intent::Install) => Ok(Some(text.clone())),
             (true, Intent::Remove) => Ok(None),
             (false, Intent::Install) => Err(foreign.clone()),
             (false, Intent::Remove) => Ok(old.map(Into::into)),
-        })
+        };
+        Self { is_own: true, ..Self::new(path, what, edit) }
     }
 
     pub(crate) fn optional(self) -> Self {
@@ -94,8 +121,11 @@ impl Part {
 
     /// What would happen to the file, and its text afterwards.
     pub fn plan(&self, intent: Intent) -> Result<(Action, Option<String>)> {
-        let old = file::read(&self.path)?;
-        let new = (self.edit)(old.as_deref(), intent)?;
+        let texts = file::read(&self.path).and_then(|old| Ok(((self.edit)(old.as_deref(), intent)?, old)));
+        let (new, old) = match texts {
+            Err(_) if intent == Intent::Remove && !may_name_moot(&self.path) => return Ok((Action::Unchanged, None)),
+            texts => texts?,
+        };
         let action = match (&old, &new) {
             _ if old == new => Action::Unchanged,
             (None, _) => Action::Created,
@@ -110,12 +140,21 @@ impl Part {
         let written = self.plan(intent).and_then(|planned| match planned {
             (Action::Unchanged, _) => Ok(()),
             (_, Some(text)) => file::replace(&self.path, &text),
-            (_, None) => remove(&self.path),
+            (_, None) => self.remove(),
         });
         if let Some(lock) = held {
             let _ = fs::remove_dir(lock);
         }
         written
+    }
+
+    fn remove(&self) -> Result<()> {
+        let path = &self.path;
+        fs::remove_file(path).map_err(|cause| Error::io(format_args!("remove {}", path.display()), cause))?;
+        let is_hidden = |folder: &Path| folder.file_name().is_none_or(|name| name.as_encoded_bytes().starts_with(b"."));
+        let folders = path.ancestors().skip(1).take_while(|folder| self.is_own && !is_hidden(folder));
+        let _ = folders.take(2).try_for_each(fs::remove_dir);
+        Ok(())
     }
 }
 
@@ -148,11 +187,15 @@ fn take(lock: &Path) -> bool {
     }
 }
 
-/// Removes a file, and the folders that it leaves empty inside the client's own.
-fn remove(path: &Path) -> Result<()> {
-    fs::remove_file(path).map_err(|cause| Error::io(format_args!("remove {}", path.display()), cause))?;
-    let is_hidden = |folder: &Path| folder.file_name().is_none_or(|name| name.as_encoded_bytes().starts_with(b"."));
-    let folders = path.ancestors().skip(1).take_while(|folder| !is_hidden(folder) && !is_hidden(path));
-    let _ = folders.take(2).try_for_each(fs::remove_dir);
-    Ok(())
+/// A file that does not name moot holds nothing to take out, however broken it is.
+fn may_name_moot(path: &Path) -> bool {
+    match fs::read(path) {
+        Ok(bytes) => String::from_utf8_lossy(&bytes).contains("moot"),
+        Err(cause) => cause.kind() != std::io::ErrorKind::NotADirectory,
+    }
+}
+
+/// Whether a client has left anything in its folder. An empty one may be all that is left of `install`.
+pub(crate) fn has_files(folder: &Path) -> bool {
+    fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
 }

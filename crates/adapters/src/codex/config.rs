@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use agentmoot_protocol::Code;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, value};
 
+use crate::setup::Problem;
 use crate::{Intent, Part, Setup};
 
 pub const FILE: &str = "config.toml";
@@ -16,9 +16,6 @@ const SERVERS: &str = "mcp_servers";
 pub const SERVER: &str = "moot";
 /// Longer than any wait of moot's. Codex's default differs between versions.
 const TOOL_SECONDS: i64 = 120;
-
-/// The cause of a failure, which lacks only the file's name.
-type Problem = String;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -33,17 +30,7 @@ impl Entry {
     }
 
     pub fn part(self, path: PathBuf) -> Part {
-        let (shown, is_link) = (path.display().to_string(), path.is_symlink());
-        Part::new(path, "MCP entry and allow rules", move |old, intent| {
-            let new = self.edit(old.unwrap_or_default(), intent).map_err(|problem| {
-                Code::InvalidConfig.error(format!("{shown} was left alone: {problem}"), "Mend the file, and try again.")
-            })?;
-            Ok(match new {
-                None => old.map(Into::into),
-                Some(new) if new.is_empty() && !is_link => None,
-                new => new,
-            })
-        })
+        Part::entries(path, "MCP entry and allow rules", str::is_empty, move |old, intent| self.edit(old, intent))
     }
 
     /// The entry as Codex's `-c` option takes it.

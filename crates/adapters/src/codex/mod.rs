@@ -17,6 +17,7 @@ use agentmoot_protocol::Result;
 use agentmoot_protocol::ops::setup::Check;
 use agentmoot_protocol::wire::Origin;
 
+use crate::setup::has_files;
 use crate::{Adapter, Event, Part, Session, Setup, variable};
 
 pub struct Codex;
@@ -31,7 +32,7 @@ impl Adapter for Codex {
     }
 
     fn is_configured(&self, setup: &Setup) -> bool {
-        folder(&setup.user_home).exists()
+        has_files(&folder(&setup.user_home))
     }
 
     fn parts(&self, setup: &Setup) -> Vec<Part> {

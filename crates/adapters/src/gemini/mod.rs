@@ -13,6 +13,7 @@ use agentmoot_protocol::ops::setup::Check;
 use agentmoot_protocol::wire::{Origin, Ringing, Wake};
 use agentmoot_protocol::{Code, Result};
 
+use crate::setup::has_files;
 use crate::{Adapter, Event, Part, Session, Setup, variable};
 
 pub struct Gemini;
@@ -27,7 +28,7 @@ impl Adapter for Gemini {
     }
 
     fn is_configured(&self, setup: &Setup) -> bool {
-        folder(setup).exists()
+        has_files(&folder(setup))
     }
 
     fn parts(&self, setup: &Setup) -> Vec<Part> {

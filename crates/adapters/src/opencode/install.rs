@@ -8,7 +8,7 @@ use agentmoot_protocol::ops::setup::Check;
 use agentmoot_protocol::{Code, Error, Result};
 use serde_json::{Value, json};
 
-use crate::json_file::{self, Content, Entry};
+use crate::json_file::{self, Content, Entry, read};
 use crate::{Intent, Part, Setup, apply, variable};
 
 const PLUGIN_SOURCE: &str = include_str!("plugin/tui.ts");
@@ -34,10 +34,6 @@ fn settings_file(setup: &Setup) -> PathBuf {
     if commented.exists() && read(&plain)["mcp"]["moot"].is_null() { commented } else { plain }
 }
 
-fn read(path: &Path) -> Value {
-    file::read(path).ok().flatten().and_then(|text| json_file::parse(&text)).unwrap_or_default()
-}
-
 fn settings(setup: &Setup) -> Part {
     let path = settings_file(setup);
     // In code mode a tool's result goes to a script, which could drop mail that then counts as read.
@@ -46,12 +42,34 @@ fn settings(setup: &Setup) -> Part {
         server["environment"] = setup.environment();
     }
     let server = Entry { within: &["mcp"], name: "moot".into(), content: Content::Value(server) };
-    // A rule that the user has made stricter is theirs.
-    let old = read(&path);
-    let names = setup.tools.iter().map(|tool| format!("moot_{tool}"));
-    let rules = names.filter(|name| old["permission"].get(name).is_none_or(|rule| rule == "allow"));
+    let old = read(&path)["permission"].take();
+    let is_moots = |name: &String| match old.get(name) {
+        // A rule that the user has made stricter is theirs.
+        Some(rule) => rule == "allow",
+        None => !old.is_string() && strict_rule(&old).is_none(),
+    };
+    let rules = setup.tools.iter().map(|tool| format!("moot_{tool}")).filter(is_moots);
     let rules = rules.map(|name| Entry { within: &["permission"], name, content: Content::Value("allow".into()) });
     json_file::part(path, "MCP entry and allow rules", [server].into_iter().chain(rules).collect())
+}
+
+/// The user's rule that holds back all of moot's tools. Rules of moot's would come later, and so overrule it.
+fn strict_rule(permission: &Value) -> Option<&Value> {
+    let rule = if permission.is_string() { Some(permission) } else { permission.get("moot_*") };
+    rule.filter(|rule| *rule != "allow")
+}
+
+/// Whether an agent can read its mail without asking its person.
+pub fn rules(setup: &Setup) -> Result<()> {
+    let path = settings_file(setup);
+    let permission = &read(&path)["permission"];
+    match strict_rule(permission).filter(|_| permission["moot_inbox"] != "allow") {
+        None => Ok(()),
+        Some(rule) => Err(Code::Forbidden.error(
+            format!("your own rule in {} sets moot's tools to {rule}", path.display()),
+            "To let agents read and answer unasked, make \"permission\" an object that ends with \"moot_inbox\": \"allow\", \"moot_send\": \"allow\".",
+        )),
+    }
 }
 
 /// The plugin's source, and OpenCode 1's entry for it.
@@ -121,7 +139,7 @@ pub fn checks(setup: &Setup) -> Vec<Check> {
     } else if variable("OPENCODE_PURE").is_some_and(|pure| pure == "1" || pure.eq_ignore_ascii_case("true")) {
         Err(Code::Forbidden.error("OPENCODE_PURE keeps OpenCode 1 from loading moot's plugin", "Unset it."))
     } else {
-        Ok("none turns moot off".into())
+        rules(setup).map(|()| "none turns moot off".into())
     };
     vec![Check::of("opencode switches", switched_off).mild()]
 }

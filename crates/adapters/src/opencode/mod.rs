@@ -16,6 +16,7 @@ use agentmoot_protocol::wire::{Origin, Ringing, Wake};
 use serde_json::Value;
 
 use self::terminal::Terminal;
+use crate::setup::has_files;
 use crate::{Adapter, Event, Part, Session, Setup, variable};
 
 pub struct OpenCode;
@@ -30,11 +31,15 @@ impl Adapter for OpenCode {
     }
 
     fn is_configured(&self, setup: &Setup) -> bool {
-        install::folder(setup).exists()
+        has_files(&install::folder(setup))
     }
 
     fn parts(&self, setup: &Setup) -> Vec<Part> {
         install::parts(setup)
+    }
+
+    fn advice(&self, setup: &Setup) -> Option<String> {
+        install::rules(setup).err().map(|error| format!("In OpenCode, {}. {}", error.message, error.hint))
     }
 
     fn checks(&self, setup: &Setup) -> Vec<Check> {

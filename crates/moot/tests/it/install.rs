@@ -1,4 +1,4 @@
-//! Installing into Claude Code's files, as people really keep them.
+//! Installing into clients' files, as people really keep them.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -210,4 +210,52 @@ fn doctor_names_each_part_that_is_missing_or_stale() {
     failed: incomplete in [tmp]/home/.claude.json, or made for another binary or MOOT_HOME
     Run `moot install claude`.
     ");
+}
+
+#[test]
+fn uninstall_passes_over_broken_files_that_hold_nothing_of_moots() {
+    let machine = Machine::new();
+    let files = furnish(&machine, [SETTINGS, STATE]);
+    machine.moot("install claude").text();
+    fs::write(machine.home.join(".codex"), "").unwrap();
+    fs::write(machine.folder("home/.gemini").join("settings.json"), b"{ \"name\": \"Andr\xe9\" }").unwrap();
+    let broken = machine.folder("home/.config/opencode").join("opencode.json");
+    fs::write(&broken, r#"{ "mcp": { "moot": {} "#).unwrap();
+    assert!(machine.moot("uninstall").refusal().contains("opencode.json was left alone"));
+
+    fs::write(&broken, r#"{ "mcp": { "#).unwrap();
+    machine.moot("uninstall").text();
+    assert_eq!(read(&files), [SETTINGS, STATE]);
+}
+
+#[test]
+fn opencodes_rules_that_cover_moots_tools_are_not_loosened() {
+    for (permission, warns) in [(r#""ask""#, true), (r#""allow""#, false), (r#"{ "moot_*": "deny" }"#, true)] {
+        let (machine, before) = (Machine::new(), format!("{{\n  \"permission\": {permission}\n}}\n"));
+        let file = machine.folder("home/.config/opencode").join("opencode.json");
+        fs::write(&file, &before).unwrap();
+        assert_eq!(machine.moot("install opencode").text().contains("moot_inbox"), warns);
+        let installed: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        assert_eq!(installed["permission"], serde_json::from_str::<Value>(permission).unwrap());
+        assert!(installed["mcp"]["moot"].is_object());
+        machine.moot("uninstall").text();
+        assert_eq!(fs::read_to_string(&file).unwrap(), before);
+    }
+}
+
+#[test]
+fn a_client_that_is_not_here_is_forgotten_after_uninstall() {
+    let machine = Machine::new();
+    machine.moot("install codex gemini opencode").text();
+    machine.moot("uninstall").text();
+    assert!(machine.moot("install").env("PATH", "").refusal().contains("found no coding agent"));
+}
+
+#[test]
+fn uninstall_keeps_the_folder_that_the_user_chose_for_a_client() {
+    let machine = Machine::new();
+    let folder = machine.folder("profiles/work");
+    machine.moot("install codex").env("CODEX_HOME", &folder).text();
+    machine.moot("uninstall").env("CODEX_HOME", &folder).text();
+    assert_eq!(fs::read_dir(folder).unwrap().count(), 0);
 }

@@ -34,12 +34,12 @@ fn settings_that_do_not_parse_are_left_alone_and_named() {
     Rig::isolated(|rig| {
         let folder = rig.project("elsewhere");
         let config = folder.join("config.toml");
-        fs::write(&config, "model = [\n").unwrap();
+        fs::write(&config, "[mcp_servers.moot\n").unwrap();
         for verb in ["install", "uninstall"] {
             let done = Command::new("moot").args([verb, "codex"]).env("CODEX_HOME", &folder).output().unwrap();
             let said = String::from_utf8_lossy(&done.stderr);
             assert!(!done.status.success() && said.contains(config.to_str().unwrap()), "{said}");
-            assert_eq!(fs::read_to_string(&config).unwrap(), "model = [\n");
+            assert_eq!(fs::read_to_string(&config).unwrap(), "[mcp_servers.moot\n");
             assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
         }
     });
