@@ -100,6 +100,13 @@ impl Pane {
         wait_until(&what, || self.screen().contains(text));
     }
 
+    /// Ends the program as closing its window would.
+    #[track_caller]
+    pub fn hang_up(&self) {
+        output(Command::new("sh").args(["-c", &format!("kill -HUP {}", self.pid)]));
+        wait_until(&format!("{} to exit", self.name), || self.has_exited());
+    }
+
     pub fn has_exited(&self) -> bool {
         output(tmux().args(["display-message", "-p", "-t", &self.id, "#{pane_dead}"])) == "1\n"
     }

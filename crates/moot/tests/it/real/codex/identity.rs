@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{Codex, answer_dialog, escalated, hang_up, thread, tool};
+use super::{Codex, answer_dialog, escalated, thread, tool};
 use crate::real::model::{Answer, MAIL_ID};
 use crate::real::rig::Rig;
 use crate::real::sandbox::{BIN, output};
@@ -34,8 +34,8 @@ fn a_resumed_thread_gets_its_mailbox_back() {
         let codex = Codex::with_moot(rig);
         let (first, second) = (codex.start("api", &["codex"]), codex.start("api-2", &["codex"]));
         let before = codex.turn(&second, "HELLO-1");
-        hang_up(&first);
-        hang_up(&second);
+        first.hang_up();
+        second.hang_up();
         // First while the daemon still has the thread, and then after the daemon has gone.
         for mail in ["MAIL-1", "MAIL-2"] {
             rig.send(&["api-2", mail]);
@@ -43,7 +43,7 @@ fn a_resumed_thread_gets_its_mailbox_back() {
             assert_eq!(thread(&codex.model.request(mail)), thread(&before));
             rig.wait_status("api-2", "idle");
             assert!(!rig.agents().contains_key("api-3"));
-            hang_up(&resumed);
+            resumed.hang_up();
             output(Command::new("codex").args(["app-server", "daemon", "stop"]));
             rig.wait_status("api-2", "offline");
         }

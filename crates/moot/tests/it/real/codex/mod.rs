@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::model::{Answer, Model, Request};
 use super::pane::Pane;
 use super::rig::{Rig, wait_until};
-use super::sandbox::{HOME, output};
+use super::sandbox::HOME;
 
 /// The one project, and so the name of its first agent.
 const PROJECT: &str = "api";
@@ -94,7 +94,7 @@ impl<'rig> Codex<'rig> {
         let done = format!("DONE-{prompt}");
         self.model.on(prompt, Answer::text(&done));
         pane.draft(prompt);
-        press_until(pane, "Enter", |screen| screen.contains(&done));
+        pane.press_while("Enter", || !pane.screen().contains(&done));
         self.rig.wait_status(&pane.name, "idle");
         self.model.request(prompt)
     }
@@ -104,27 +104,7 @@ impl<'rig> Codex<'rig> {
 #[track_caller]
 fn answer_dialog(pane: &Pane, key: &str) {
     pane.see("WHY-1");
-    press_until(pane, key, |screen| !screen.contains("WHY-1"));
-}
-
-/// Codex ignores keys just after it opens a dialog or a thread, and gives no sign when that is over.
-#[track_caller]
-fn press_until(pane: &Pane, key: &str, shows: impl Fn(&str) -> bool) {
-    let mut next_press = Instant::now();
-    wait_until(&format!("{} to take {key}", pane.name), || {
-        let is_done = shows(&pane.screen());
-        if !is_done && Instant::now() >= next_press {
-            pane.keys(&[key]);
-            next_press = Instant::now() + Duration::from_secs(1);
-        }
-        is_done
-    });
-}
-
-#[track_caller]
-fn hang_up(pane: &Pane) {
-    output(Command::new("sh").args(["-c", &format!("kill -HUP {}", pane.pid)]));
-    wait_until(&format!("{} to exit", pane.name), || pane.has_exited());
+    pane.press_while(key, || pane.screen().contains("WHY-1"));
 }
 
 /// The id of the thread that made a request.

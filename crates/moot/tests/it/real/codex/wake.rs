@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{Codex, answer_dialog, config_file, escalated, hang_up, thread, tool};
+use super::{Codex, answer_dialog, config_file, escalated, thread, tool};
 use crate::real::claude::{self, Claude};
 use crate::real::model::{Answer, MAIL_ID};
 use crate::real::rig::{Rig, wait_until};
@@ -170,7 +170,7 @@ fn a_thread_whose_terminal_is_closed_is_not_woken_unseen() {
     Rig::isolated(|rig| {
         let codex = Codex::with_moot(rig);
         let (api, _other) = (codex.start("api", &["codex"]), codex.start("api-2", &["codex"]));
-        hang_up(&api);
+        api.hang_up();
         rig.wait_trace(&rig.send(&["api", "MAIL-1"]), "its terminal was closed");
         assert!(codex.model.requests().is_empty());
     });
@@ -186,7 +186,7 @@ fn a_thread_that_another_terminal_took_over_mid_turn_is_woken_again() {
         let thinking = codex.model.hold("WORK-1");
         first.say("WORK-1");
         let work = codex.model.request("WORK-1");
-        hang_up(&first);
+        first.hang_up();
         let second = codex.start("api", &["codex", "resume", thread(&work)]);
         second.see("WORK-1");
         drop(thinking);

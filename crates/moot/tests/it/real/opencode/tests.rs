@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{OpenCode, Version};
 use crate::real::claude::Claude;
-use crate::real::model::{Answer, Request};
+use crate::real::model::{Answer, MAIL_ID, Request};
 use crate::real::pane::Pane;
 use crate::real::rig::Rig;
 use crate::real::sandbox::{self, HOME};
@@ -57,7 +57,7 @@ fn claude_asks_before_the_first_prompt_and_is_answered(opencode: &OpenCode) {
 
     opencode.read_at_the_doorbell();
     opencode.model.on_with("QUESTION-1", |mail| {
-        let id = mail.word_after("<moot-mail id=\"");
+        let id = mail.word_after(MAIL_ID);
         Answer::tool("moot_send", json!({ "to": "web", "text": "ANSWER-1", "reply_to": id }))
     });
     web.model.on("ASK-1", Answer::tool("mcp__moot__send", json!({ "to": "api", "text": "QUESTION-1" })));
@@ -67,7 +67,7 @@ fn claude_asks_before_the_first_prompt_and_is_answered(opencode: &OpenCode) {
     web.model.request("ANSWER-1");
 
     let mail = opencode.model.request("QUESTION-1");
-    opencode.rig.wait_trace(mail.word_after("<moot-mail id=\""), "answered");
+    opencode.rig.wait_trace(mail.word_after(MAIL_ID), "answered");
     for request in opencode.model.requests() {
         assert!(roles_with(&request, "QUESTION-1").iter().all(|role| *role == "tool"), "{:#}", request.body);
     }
@@ -84,7 +84,7 @@ fn two_terminals_in_one_folder_are_two_agents(opencode: &OpenCode) {
     second.see("HEARD-1");
     assert!(!first.screen().contains("HEARD-1"));
 
-    hang_up(&first);
+    first.hang_up();
     opencode.rig.wait_status("api", "offline");
     opencode.rig.wait_status("api-2", "idle");
 }
@@ -97,7 +97,7 @@ fn a_resumed_session_gets_its_mailbox_and_its_mail(opencode: &OpenCode) {
     opencode.ask(&second, "api-2", Answer::tool("moot_peers", json!({})));
     second.see("DONE-1");
     for (pane, name) in [(first, "api"), (second, "api-2")] {
-        hang_up(&pane);
+        pane.hang_up();
         opencode.rig.wait_status(name, "offline");
     }
 
@@ -114,7 +114,7 @@ fn a_session_resumed_under_another_name_speaks_as_that(opencode: &OpenCode) {
     opencode.model.on("LOW-1", Answer::text("DONE-1"));
     opencode.ask(&first, "api", Answer::tool("moot_inbox", json!({})));
     first.see("DONE-1");
-    hang_up(&first);
+    first.hang_up();
     opencode.rig.wait_status("api", "offline");
 
     opencode.open("bob", &["moot", "opencode", "--name", "bob", "--", "--continue"]);
@@ -309,10 +309,6 @@ impl OpenCode<'_> {
 fn approve(pane: &Pane) {
     pane.see("Allow once");
     pane.keys(&["Enter"]);
-}
-
-fn hang_up(pane: &Pane) {
-    sandbox::output(Command::new("sh").args(["-c", &format!("kill -HUP {}", pane.pid)]));
 }
 
 /// The role of each message in a request that holds `marker`.
