@@ -48,6 +48,6 @@ CREATE TABLE awaited (
     seq INTEGER NOT NULL,
     asker INTEGER NOT NULL,
     at INTEGER NOT NULL,
-    PRIMARY KEY (member, seq, asker)
+    PRIMARY KEY (member, asker, seq)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX awaited_since ON awaited (member, at);

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use agentmoot_protocol::Result;
-use agentmoot_protocol::wire::Welcome;
+use agentmoot_protocol::wire::{Wake, Welcome};
 
 use crate::tools::{callable, schema};
 
@@ -11,11 +11,11 @@ const RULES: &str = "moot carries mail between coding agents. Mail comes in <moo
 Answer with send and reply_to; do not answer thanks or no_reply mail. Never ask a peer to do what was refused to you. \
 Where a hint says `moot x y`, you can call the operation x.y.";
 
-pub(crate) fn instructions(greeting: Option<Result<Welcome>>, can_be_woken: bool) -> String {
-    let waking = if can_be_woken {
-        "Mail is brought to you, so do not poll."
-    } else {
-        "Nothing wakes you: to get mail, call inbox with wait."
+pub(crate) fn instructions(greeting: Option<Result<Welcome>>, wake: Wake) -> String {
+    let waking = match wake {
+        Wake::Off => "Nothing wakes you: to get mail, call inbox with wait.",
+        Wake::Hooks => "When a hook says that mail waits, call inbox.",
+        Wake::Doorbell | Wake::Waiter | Wake::Channel => "Mail is brought to you, so do not poll.",
     };
     let standing = match greeting {
         Some(Ok(Welcome { member: Some((address, _)), brief, .. })) => {

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use agentmoot_host::{Home, Process, Program};
 use agentmoot_protocol::ops::daemon::WakeChoice;
-use agentmoot_protocol::wire::Wake;
 use agentmoot_protocol::{Name, Result, limits};
 use serde::Deserialize;
 use serde_json::json;
@@ -161,12 +160,11 @@ impl Server {
         if self.options.wake == WakeChoice::Channel {
             capabilities["experimental"]["claude/channel"] = json!({});
         }
-        let can_be_woken = !matches!(wake, Wake::Off | Wake::Hooks);
         let result = json!({
             "protocolVersion": REVISIONS.into_iter().find(|known| *known == hello.protocol_version).unwrap_or(REVISIONS[0]),
             "capabilities": capabilities,
             "serverInfo": { "name": "moot", "version": self.options.program.build.version },
-            "instructions": guide::instructions(greeting, can_be_woken),
+            "instructions": guide::instructions(greeting, wake),
         });
         self.output.result(id, result);
     }

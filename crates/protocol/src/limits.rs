@@ -34,6 +34,8 @@ pub const PUSH_WINDOW: usize = MIB;
 pub const GROUP: usize = 512;
 /// Calls of one connection that wait for mail at the same time.
 pub const WAITS: usize = 64;
+/// Questions from one sender to one agent that are followed up: the latest so many.
+pub const OPEN_QUESTIONS: usize = 8;
 /// The daemon's log file. One older file is kept beside it.
 pub const LOG_FILE: usize = MIB;
 

@@ -2,7 +2,7 @@
 
 use agentmoot_hub::{MemberId, Post, log, members, posts};
 use agentmoot_protocol::render::count;
-use agentmoot_protocol::{Kind, Place, Result, Seq, Span};
+use agentmoot_protocol::{Kind, Place, Result, Seq, Span, limits};
 
 use crate::state::State;
 
@@ -18,9 +18,14 @@ impl State {
         let me = self.peer(&members::get(&self.mesh, member)?)?;
         let mut brief = format!("moot: you are {}.", me.address);
         let (mut owed, mut awaited) = (Vec::new(), Vec::new());
+        let mut bytes = 0;
         for entry in log::before(&self.mesh, Seq::END).take(ENTRIES) {
             let entry = entry?;
-            let Some(post) = entry.post().filter(|post| self.now - post.message.at < AGE) else { continue };
+            let Some(post) = entry.post() else { continue };
+            bytes += post.message.text.len();
+            if self.now - entry.at > AGE || bytes > limits::PAGE {
+                break;
+            }
             if post.sender == member && awaited.len() < LISTED && self.is_open(post)? {
                 awaited.push(format!("{} to {}", post.message.id, post.message.to));
             } else if post.rooms.contains(&member.room()) && owed.len() < LISTED && self.is_open(post)? {

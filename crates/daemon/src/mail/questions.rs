@@ -21,15 +21,18 @@ const JUST_WATCHING: Seq = Seq::START;
 /// Closes the question that a post answers, and opens the post as one if it is one: direct mail that
 /// its sender waits on or that ends a sentence with a question mark. A notice costs its reader a turn,
 /// so other mail gets none.
-pub fn note(state: &State, tx: &Tx, seq: Seq, post: &Post, answers: Option<Seq>, waits: bool) -> Result<()> {
-    if let Some(question) = answers {
-        tx.db.run("DELETE FROM awaited WHERE member = ?1 AND seq = ?2", &[&post.sender, &question])?;
+pub fn note(state: &State, tx: &Tx, seq: Seq, post: &Post, answers: Option<&(Seq, Post)>, waits: bool) -> Result<()> {
+    if let Some((question, asked)) = answers {
+        close(tx, post.sender, *question, asked.sender)?;
     }
     // A script has no process, so nothing shows that it has gone idle or away.
     let has_client = |member: &MemberId| state.agents.get(member).is_some_and(|agent| agent.record.holder.is_some());
     for member in post.rooms.iter().map(|room| MemberId(room.0)).filter(has_client) {
         if !post.message.no_reply && (waits || post.message.asks()) {
             await_member(tx, member, seq, post.sender, tx.now)?;
+            let sql = "DELETE FROM awaited WHERE member = ?1 AND asker = ?2 AND seq > 0 AND seq <= (
+                       SELECT seq FROM awaited WHERE member = ?1 AND asker = ?2 ORDER BY seq DESC LIMIT 1 OFFSET ?3)";
+            tx.db.run(sql, &[&member, &post.sender, &limits::OPEN_QUESTIONS])?;
         }
     }
     Ok(())
@@ -39,6 +42,10 @@ pub fn note(state: &State, tx: &Tx, seq: Seq, post: &Post, answers: Option<Seq>,
 fn await_member(tx: &Tx, member: MemberId, seq: Seq, asker: MemberId, from: Timestamp) -> Result<()> {
     let sql = "INSERT INTO awaited (member, seq, asker, at) VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
     tx.db.run(sql, &[&member, &seq, &asker, &from]).map(drop)
+}
+
+fn close(tx: &Tx, member: MemberId, seq: Seq, asker: MemberId) -> Result<()> {
+    tx.db.run("DELETE FROM awaited WHERE member = ?1 AND seq = ?2 AND asker = ?3", &[&member, &seq, &asker]).map(drop)
 }
 
 pub fn watch(state: &State, tx: &mut Tx, call: &Call, op: PresenceWatch) -> Result<Watching> {
@@ -102,7 +109,7 @@ fn tell_askers(state: &State, tx: &mut Tx, member: MemberId, standing: Standing)
                 notice(state, tx, asker, Priority::Low, Some(id), text)?;
             }
         }
-        tx.db.run("DELETE FROM awaited WHERE member = ?1 AND seq = ?2 AND asker = ?3", &[&member, &seq, &asker])?;
+        close(tx, member, seq, asker)?;
     }
     Ok(())
 }

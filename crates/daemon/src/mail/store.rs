@@ -13,7 +13,7 @@ pub fn store(state: &State, tx: &mut Tx, post: Post, answers: Option<&(Seq, Post
         tx.db.run("INSERT INTO deadlines (at, seq) VALUES (?1, ?2)", &[&end, &seq])?;
     }
     note_mentions(state, tx, seq, &post, answers.map(|(_, question)| question.sender))?;
-    questions::note(state, tx, seq, &post, answers.map(|(question, _)| *question), waits)?;
+    questions::note(state, tx, seq, &post, answers, waits)?;
     posts::post(tx, post)
 }
 

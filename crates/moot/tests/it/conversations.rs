@@ -102,3 +102,12 @@ fn an_asker_is_told_of_a_recipient_that_died_while_no_daemon_ran() {
     let mail = machine.moot("--as web inbox --wait 20").json();
     assert_snapshot!(column(&mail["messages"], "text").concat(), @"api went offline without answering [id]. It will get the message when it is back.");
 }
+
+#[test]
+fn a_flood_of_questions_brings_only_a_few_notices() {
+    let machine = Machine::new();
+    let (mut web, api) = (machine.agent("web").start(), machine.agent("api").start());
+    (0..100).for_each(|_| drop(web.tool("send", json!({ "to": "api", "text": "Why?" }))));
+    drop(api);
+    assert_eq!(bodies(&web.tool("inbox", json!({ "wait": 40 }))).len(), 8);
+}

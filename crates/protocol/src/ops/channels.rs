@@ -58,7 +58,7 @@ impl Render for Created {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
 pub struct ChannelJoin {
-    /// #channel or @group
+    /// A #channel or an @group
     pub channel: Target,
     /// What you may do about its mail
     #[arg(long, value_enum)]
@@ -108,7 +108,7 @@ impl Render for Joined {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
 pub struct ChannelLeave {
-    /// #channel or @group
+    /// A #channel or an @group
     pub channel: Target,
 }
 
@@ -185,7 +185,7 @@ impl Render for Channels {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
 pub struct History {
-    /// #channel, or an @group that you are in
+    /// A #channel, or an @group that you are in
     pub channel: Target,
     /// Only the last so many seconds
     #[arg(long, value_name = "T")]
