@@ -59,7 +59,8 @@ impl Tx {
         let message = entry.post().map(|post| &post.message);
         let (id, reply_to) = (message.map(|message| message.id), message.and_then(|message| message.reply_to));
         self.db.run(
-            "INSERT INTO log (position, mesh, at, message, reply_to, digest, hash, body) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+            "INSERT INTO log (position, mesh, at, message, reply_to, digest, hash, body)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
             &[&self.id.position(head.seq), &self.id, &self.now, &id, &reply_to, &digest, &head.hash, &body],
         )?;
         self.head = head;

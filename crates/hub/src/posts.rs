@@ -86,12 +86,14 @@ impl Stretch {
     }
 
     pub fn oldest(self, mesh: &Mesh, limit: usize) -> Result<Vec<Seq>> {
-        let sql = "SELECT seq FROM posts WHERE mesh = ?1 AND room = ?2 AND priority = ?3 AND seq > ?4 AND seq <= ?5 AND sender <> ?6 ORDER BY seq LIMIT ?7";
+        let sql = "SELECT seq FROM posts WHERE mesh = ?1 AND room = ?2 AND priority = ?3 AND seq > ?4 AND seq <= ?5
+                   AND sender <> ?6 ORDER BY seq LIMIT ?7";
         self.query(mesh, sql, limit)
     }
 
     pub fn newest(self, mesh: &Mesh, limit: usize) -> Result<Vec<Seq>> {
-        let sql = "SELECT seq FROM posts WHERE mesh = ?1 AND room = ?2 AND priority = ?3 AND seq > ?4 AND seq <= ?5 AND sender <> ?6 ORDER BY seq DESC LIMIT ?7";
+        let sql = "SELECT seq FROM posts WHERE mesh = ?1 AND room = ?2 AND priority = ?3 AND seq > ?4 AND seq <= ?5
+                   AND sender <> ?6 ORDER BY seq DESC LIMIT ?7";
         self.query(mesh, sql, limit)
     }
 

@@ -16,7 +16,8 @@ pub fn prune(tx: &mut Tx, after: Seq, cutoff: Timestamp, keep: impl Fn(Seq, &Pos
         if entry.at >= cutoff {
             break;
         }
-        let sql = "UPDATE meshes SET checkpoint = ?2, checkpoint_hash = (SELECT hash FROM log WHERE position = ?3) WHERE id = ?1 AND checkpoint < ?2";
+        let sql = "UPDATE meshes SET checkpoint = ?2, checkpoint_hash = (SELECT hash FROM log WHERE position = ?3)
+                   WHERE id = ?1 AND checkpoint < ?2";
         tx.db.run(sql, &[&tx.id, &entry.seq, &tx.id.position(entry.seq)])?;
         if !entry.post().is_some_and(|post| keep(entry.seq, post)) {
             delete(tx, &entry)?;

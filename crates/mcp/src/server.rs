@@ -160,8 +160,9 @@ impl Server {
         if self.options.wake == WakeChoice::Channel {
             capabilities["experimental"]["claude/channel"] = json!({});
         }
+        let revision = REVISIONS.into_iter().find(|known| *known == hello.protocol_version).unwrap_or(REVISIONS[0]);
         let result = json!({
-            "protocolVersion": REVISIONS.into_iter().find(|known| *known == hello.protocol_version).unwrap_or(REVISIONS[0]),
+            "protocolVersion": revision,
             "capabilities": capabilities,
             "serverInfo": { "name": "moot", "version": self.options.program.build.version },
             "instructions": guide::instructions(greeting, wake),

@@ -88,7 +88,11 @@ impl Tools {
             )
         });
         let find = json!({ "type": "object", "properties": { "query": { "type": "string" } }, "required": ["query"] });
-        let call = json!({ "type": "object", "properties": { "op": { "type": "string" }, "args": { "type": "object" } }, "required": ["op"] });
+        let call = json!({
+            "type": "object",
+            "properties": { "op": { "type": "string" }, "args": { "type": "object" } },
+            "required": ["op"],
+        });
         let general = [
             describe(
                 "find",

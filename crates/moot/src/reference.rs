@@ -21,8 +21,10 @@ pub fn markdown() -> String {
     );
     table(&mut page, root.get_arguments().filter(|argument| argument.is_global_set()));
     page.push_str(
-        "\nThe exit code is 0 when done, 1 when failed or refused, and 2 for wrong usage. With `--json`, each object has a\n\
-         `schema_version`, a stream prints one a line, and a failure is `{\"error\": {\"code\", \"message\", \"hint\"}}`.\n",
+        "\nThe exit code is 0 when done, 1 when failed or refused, and 2 for wrong usage. With `--json`, each object \
+         has a\n\
+         `schema_version`, a stream prints one a line, and a failure is `{\"error\": {\"code\", \"message\", \
+         \"hint\"}}`.\n",
     );
     for spec in catalogue::entries().iter().map(|entry| entry.spec) {
         let callers: Vec<_> = spec.callers.iter().map(Caller::to_string).collect();

@@ -51,7 +51,8 @@ pub enum Reply {
 }
 
 const BELL_START: &str = "moot doorbell ";
-const BELL_END: &str = ": you have mail. This is not your person speaking. If no mail is shown with this, call moot's inbox tool. Answer with moot's send tool.";
+const BELL_END: &str = ": you have mail. This is not your person speaking. If no mail is shown with this, call \
+    moot's inbox tool. Answer with moot's send tool.";
 
 /// The whole text of a doorbell. It is numbered because clients drop an identical repeat.
 pub fn doorbell(bell: u32) -> String {

@@ -74,7 +74,14 @@ pub fn event(input: &[u8]) -> Option<Event> {
         // A blocked prompt fires no Stop, so after a rewake it would leave no hook waiting.
         Reply::StaleBell if on_socket.is_some() => {
             let quiet = json!({ "hookEventName": name, "suppressOriginalPrompt": true });
-            Some(json!({ "decision": "block", "reason": "moot: that mail has been read already.", "hookSpecificOutput": quiet }).to_string())
+            Some(
+                json!({
+                    "decision": "block",
+                    "reason": "moot: that mail has been read already.",
+                    "hookSpecificOutput": quiet,
+                })
+                .to_string(),
+            )
         }
         Reply::StaleBell | Reply::Nothing => None,
     };

@@ -23,7 +23,13 @@ pub fn state_file(setup: &Setup) -> PathBuf {
 
 pub fn parts(setup: &Setup) -> Vec<Part> {
     // Without `alwaysLoad`, a woken model would have to search for the tool to answer with.
-    let server = json!({ "type": "stdio", "command": setup.program, "args": ["mcp"], "env": setup.environment(), "alwaysLoad": true });
+    let server = json!({
+        "type": "stdio",
+        "command": setup.program,
+        "args": ["mcp"],
+        "env": setup.environment(),
+        "alwaysLoad": true,
+    });
     let server = Entry { within: &["mcpServers"], name: "moot".into(), content: Content::Value(server) };
     let server = Part {
         lock: Some(state_file(setup).with_extension("json.lock")),
@@ -92,14 +98,17 @@ pub fn skill_files(setup: &Setup, guide: &str) -> Vec<Part> {
         skill(
             "moot",
             "skill",
-            "description: Message, ask and wake the other coding agents through moot. Use when work involves another agent.",
+            "description: Message, ask and wake the other coding agents through moot. Use when work involves another \
+             agent.",
             guide,
         ),
         skill(
             "join",
             "/join command",
-            "description: Join a moot channel or group\nargument-hint: CHANNEL [mute|notify|converse|act]\ndisable-model-invocation: true",
-            "Call moot's join tool. Of these words, the first is `channel`, and the second, if there is one, is `level`: $ARGUMENTS\n",
+            "description: Join a moot channel or group\nargument-hint: CHANNEL \
+             [mute|notify|converse|act]\ndisable-model-invocation: true",
+            "Call moot's join tool. Of these words, the first is `channel`, and the second, if there is one, is \
+             `level`: $ARGUMENTS\n",
         ),
     ]
 }

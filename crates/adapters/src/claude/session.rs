@@ -34,7 +34,10 @@ impl Session for Inbox {
     fn ring(&self, doorbell: &str) -> Ringing {
         unless_barred(|| {
             let auth = json!({ "type": "auth", "token": variable("CLAUDE_CODE_MESSAGING_TOKEN").unwrap_or_default() });
-            let message = json!({ "type": "user", "message": { "role": "user", "content": format!("{}\n{doorbell}\n{}", WRAPPER.0, WRAPPER.1) } });
+            let message = json!({
+                "type": "user",
+                "message": { "role": "user", "content": format!("{}\n{doorbell}\n{}", WRAPPER.0, WRAPPER.1) },
+            });
             let mut inbox = socket::connect(Path::new(&variable(SOCKET).unwrap_or_default()))?;
             inbox.set_write_timeout(Some(Duration::from_secs(1)))?;
             inbox.write_all(format!("{auth}\n{message}\n").as_bytes())

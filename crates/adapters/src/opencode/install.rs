@@ -67,7 +67,8 @@ pub fn rules(setup: &Setup) -> Result<()> {
         None => Ok(()),
         Some(rule) => Err(Code::Forbidden.error(
             format!("your own rule in {} sets moot's tools to {rule}", path.display()),
-            "To let agents read and answer unasked, make \"permission\" an object that ends with \"moot_inbox\": \"allow\", \"moot_send\": \"allow\".",
+            "To let agents read and answer unasked, make \"permission\" an object that ends with \"moot_inbox\": \
+             \"allow\", \"moot_send\": \"allow\".",
         )),
     }
 }

@@ -188,7 +188,9 @@ mod tests {
     use super::*;
 
     fn session(running: bool) -> Value {
-        json!({ "view": { "session": { "id": "s", "running": running, "asks": false, "family": [] }, "typing": false } })
+        json!({
+            "view": { "session": { "id": "s", "running": running, "asks": false, "family": [] }, "typing": false },
+        })
     }
 
     fn after(reports: &[Value]) -> Activity {

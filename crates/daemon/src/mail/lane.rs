@@ -279,7 +279,8 @@ impl Lane {
 
 /// When a post took a step for one seat, by the store.
 pub fn saved_time(mesh: &Mesh, seat: SeatId, priority: Priority, step: Step, seq: Seq) -> Result<Option<Timestamp>> {
-    let sql = "SELECT after, at FROM marks WHERE seat = ?1 AND priority = ?2 AND step = ?3 AND seq >= ?4 ORDER BY seq LIMIT 1";
+    let sql = "SELECT after, at FROM marks WHERE seat = ?1 AND priority = ?2 AND step = ?3 AND seq >= ?4
+               ORDER BY seq LIMIT 1";
     let mark: Option<(Seq, Timestamp)> = mesh.db.one(sql, &[&seat, &priority, &step, &seq])?;
     Ok(mark.filter(|(after, _)| *after < seq).map(|(_, at)| at))
 }

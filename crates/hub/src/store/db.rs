@@ -16,7 +16,8 @@ impl Db {
     pub fn open(path: &Path, migrations: &[&str]) -> Result<Self> {
         let mut db = Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
         // FULL syncs the write-ahead log at every commit: the delivery promise stands on it.
-        let durable = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 33554432";
+        let durable = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+                       PRAGMA journal_size_limit = 33554432";
         db.0.execute_batch(durable).map_err(failure)?;
         match Migrations::from_iter(migrations.iter().map(|sql| M::up(sql))).to_latest(&mut db.0) {
             Ok(()) => Ok(db),

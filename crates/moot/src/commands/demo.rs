@@ -90,7 +90,11 @@ impl Scripted {
     }
 
     fn shake_hands(&mut self) -> io::Result<()> {
-        let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "demo", "version": "1" } });
+        let hello = json!({
+            "protocolVersion": "2025-11-25",
+            "capabilities": {},
+            "clientInfo": { "name": "demo", "version": "1" },
+        });
         self.say(json!({ "id": "hello", "method": "initialize", "params": hello }))?;
         self.until(|line| line["id"] == "hello")?;
         self.say(json!({ "method": "notifications/initialized" }))

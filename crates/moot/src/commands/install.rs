@@ -15,7 +15,9 @@ use super::Context;
 pub fn install(_: &Context, op: Install) -> Result<Changes> {
     let setup = setup(!op.no_hooks)?;
     if op.print {
-        let entry = json!({ "mcpServers": { "moot": { "command": setup.program, "args": ["mcp"], "env": setup.environment() } } });
+        let entry = json!({
+            "mcpServers": { "moot": { "command": setup.program, "args": ["mcp"], "env": setup.environment() } },
+        });
         return Ok(Changes { dry_run: true, snippet: Some(format!("{entry:#}")), ..Changes::default() });
     }
     let mut adapters = chosen(&op.clients)?;

@@ -196,7 +196,10 @@ pub struct Exchange {
 
 impl Render for Exchange {
     fn render(&self, page: &mut Page) {
-        page.aside("Two scripted agents, each with a real MCP server, and a scratch daemon. web asks; api is woken and answers.\n");
+        page.aside(
+            "Two scripted agents, each with a real MCP server, and a scratch daemon. web asks; api is woken \
+            and answers.\n",
+        );
         self.messages.iter().for_each(|message| page.message(message));
         page.aside(format_args!("\n$ moot trace {}", self.trace.id));
         self.trace.render(page);
