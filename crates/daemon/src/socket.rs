@@ -51,6 +51,8 @@ pub fn spawn(listener: std::os::unix::net::UnixListener, jobs: mpsc::Sender<Batc
     listener.set_nonblocking(true)?;
     runtime.spawn(accept(UnixListener::from_std(listener)?, jobs.clone()));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Once this is handled, a limit on file size fails a write like a full disk, and kills nothing.
+    drop(signal(SignalKind::from_raw(agentmoot_host::FILE_TOO_LARGE))?);
     drop(context);
     let stop_on_signal = async move {
         loop {

@@ -15,6 +15,9 @@ pub use project::{branch_of, current_project, project_of};
 
 use agentmoot_protocol::Name;
 
+/// The signal for a write past the process's limit on file size.
+pub const FILE_TOO_LARGE: i32 = rustix::process::Signal::XFSZ.as_raw();
+
 /// The account's name.
 pub fn user_name() -> Name {
     let account = uzers::get_current_username();

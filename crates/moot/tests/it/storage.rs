@@ -4,6 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use insta::assert_snapshot;
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::{Value, json};
 
 use crate::harness::{Machine, column, wait_for, wait_until};
@@ -148,4 +149,16 @@ fn a_mention_that_was_pruned_wakes_nobody() {
     machine.moot("config set history.keep 1ms").text();
     wait_until("the history to go", || machine.moot("history build").json()["messages"] == json!([]));
     assert_eq!(machine.agent("api").with("--as api").claude("one").rung_by_now(), 0);
+}
+
+#[test]
+fn a_limit_on_file_size_refuses_a_message_and_spares_the_daemon() {
+    let machine = Machine::new();
+    machine.mailboxes(&["api"]);
+    let daemon = machine.daemon().unwrap();
+    let limit = Rlimit { current: Some(512 * 1024), maximum: None };
+    prlimit(Pid::from_raw(daemon.pid as i32), Resource::Fsize, limit).unwrap();
+    assert!(machine.moot("send api -").stdin("x".repeat(1 << 20)).refusal().contains("Check that its disk has room"));
+    machine.moot("send api small").text();
+    assert_eq!((machine.inbox("api"), machine.daemon()), (vec!["small".into()], Some(daemon)));
 }
