@@ -221,7 +221,12 @@ impl Receiver {
         let Some(connection) = &mut self.connection else { return Ok(None) };
         match connection.frames.take().and_then(|frame| frame.map(wire::decode).transpose()) {
             Ok(Some(Response::Refused(error))) | Err(error) => {
-                self.hang_up(Mood::Refused);
+                // A full disk can pass, and an idle agent makes no call that would try again.
+                self.hang_up(if matches!(error.code, Code::DiskFull | Code::Store) {
+                    Mood::Watchful
+                } else {
+                    Mood::Refused
+                });
                 Err(error)
             }
             Ok(Some(Response::Ping { ping })) => {

@@ -1,6 +1,7 @@
 //! One agent's line to the daemon: its calls on the way there, and all that comes back.
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -227,9 +228,10 @@ impl Line {
                 state.seen.inspect(|activity| self.sender.tell(&Request::Seen { activity: *activity }));
                 state.wake.inspect(|wake| self.sender.tell(&Request::Listen { wake: *wake, pushed: state.pushed }));
             }
-            Err(error) => {
-                drop(std::io::Write::write_all(&mut std::io::stderr(), format!("moot: {error}\n").as_bytes()))
+            Err(error) if !matches!(&state.greeting, Some(Err(last)) if last == error) => {
+                drop(writeln!(io::stderr(), "moot: {error}"))
             }
+            Err(_) => {}
         }
         state.greeting = Some(greeting);
         self.greeted.notify_all();

@@ -5,10 +5,12 @@
 //! where `trace` gets its steps.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use agentmoot_hub::posts::Stretch;
 use agentmoot_hub::{MemberId, Mesh, Seat, SeatId};
 use agentmoot_protocol::{Level, Priority, Result, Seq, Span, Timestamp};
+use rangemap::RangeSet;
 use strum::{FromRepr, VariantArray};
 
 /// Marks this close in time are stored as one.
@@ -22,9 +24,9 @@ pub enum Step {
     Pushed = 0,
     /// Nothing up to here is unread any more.
     Cleared = 1,
-    /// One post was read ahead of the rest.
+    /// They were read ahead of the rest.
     Read = 2,
-    /// One post ran out of time, or was retracted.
+    /// They ran out of time, or were retracted.
     Dropped = 3,
     /// A doorbell rang for them.
     Rung = 4,
@@ -74,8 +76,9 @@ pub struct Lane {
     cleared: Seq,
     pub pushed: Seq,
     rung: Seq,
-    /// Posts after `cleared` that are no longer unread.
-    exceptions: BTreeSet<Seq>,
+    /// Stretches after `cleared` with nothing unread. Neighbours merge, so one old unread post costs
+    /// one stretch, however much is read after it.
+    exceptions: RangeSet<Seq>,
     /// Posts after `cleared` that mention the reader.
     mentions: BTreeSet<Seq>,
     unsaved: Vec<Mark>,
@@ -90,20 +93,22 @@ impl Lane {
             mesh.db.one(sql, &[&seat.id, &priority, &step]).map(|seq| seq.unwrap_or(seat.id.0))
         };
         let (cleared, pushed, rung) = (mark(Step::Cleared)?, mark(Step::Pushed)?, mark(Step::Rung)?);
-        let singles = |step: Step| {
-            let sql = "SELECT seq FROM marks WHERE seat = ?1 AND priority = ?2 AND step = ?3 AND seq > ?4";
-            mesh.db.all::<Seq>(sql, &[&seat.id, &priority, &step, &cleared]).map(BTreeSet::from_iter)
+        let beyond = |step: Step| {
+            let sql = "SELECT after, seq FROM marks WHERE seat = ?1 AND priority = ?2 AND step = ?3 AND seq > ?4";
+            mesh.db.all::<(Seq, Seq)>(sql, &[&seat.id, &priority, &step, &cleared])
         };
-        let (exceptions, mentions) = (&singles(Step::Read)? | &singles(Step::Dropped)?, singles(Step::Mentioned)?);
+        let exceptions = [beyond(Step::Read)?, beyond(Step::Dropped)?].concat().into_iter();
+        let exceptions = exceptions.map(|(after, seq)| between(after, seq)).collect();
+        let mentions = beyond(Step::Mentioned)?.into_iter().map(|(_, seq)| seq).collect();
         let stay = Stretch { after: seat.id.0, through: seat.until, ..Stretch::whole(seat.room, priority) };
         let latest = stay.newest(mesh, 1)?.first().copied().unwrap_or(seat.id.0);
         let (terms, unsaved) = (Terms::default(), Vec::new());
         Ok(Self { seat, priority, terms, latest, cleared, pushed, rung, exceptions, mentions, unsaved, written: 0 })
     }
 
-    /// Every post of its room and priority.
-    fn posts(&self) -> Stretch {
-        Stretch::whole(self.seat.room, self.priority)
+    /// The posts by others after one entry, through another.
+    fn mail(&self, after: Seq, through: Seq) -> Stretch {
+        Stretch { room: self.seat.room, priority: self.priority, after, through, except: Some(self.seat.member) }
     }
 
     /// Whether a post that is in this lane's room and priority is still to be read.
@@ -131,18 +136,16 @@ impl Lane {
 
     /// The oldest unread posts after `after` that may wake and that `take` accepts.
     pub fn waking(&self, mesh: &Mesh, after: Seq, limit: usize, take: impl Fn(Seq) -> bool) -> Result<Vec<Seq>> {
-        let mentions = self.mentions.range(Seq(after.0 + 1)..).copied().filter(|seq| take(*seq));
-        let mut seqs = self.unread_among(mesh, mentions).take(limit).collect::<Result<Vec<_>>>()?;
+        let mut seqs = Vec::new();
+        for seq in self.mentions.range(Seq(after.0 + 1)..).copied().filter(|seq| self.is_unread(*seq) && take(*seq)) {
+            if seqs.len() == limit {
+                break;
+            }
+            // It may have been pruned.
+            seqs.extend(self.mail(Seq(seq.0 - 1), seq).oldest(mesh, 1)?);
+        }
         seqs.extend(self.unread(mesh, after.max(self.terms.wakes_after()), limit - seqs.len(), take)?);
         Ok(seqs)
-    }
-
-    /// Those of `seqs` that are unread posts of this lane, and have not been pruned.
-    fn unread_among(&self, mesh: &Mesh, seqs: impl Iterator<Item = Seq>) -> impl Iterator<Item = Result<Seq>> {
-        seqs.filter(|seq| self.is_unread(*seq)).filter_map(|seq| {
-            let only = Stretch { after: Seq(seq.0 - 1), through: seq, ..self.posts() };
-            only.oldest(mesh, 1).map(|mut found| found.pop()).transpose()
-        })
     }
 
     /// The latest unread posts of one sender after `after`, among the last few thousand entries.
@@ -151,8 +154,8 @@ impl Lane {
         if after >= self.latest {
             return Ok(Vec::new());
         }
-        let recent = Stretch { after, through: self.latest, ..self.posts() };
-        Ok(recent.newest_by(mesh, sender, 8)?.into_iter().filter(|seq| self.is_unread(*seq)).collect())
+        let recent = self.mail(after, self.latest).newest_by(mesh, sender, 8)?;
+        Ok(recent.into_iter().filter(|seq| self.is_unread(*seq)).collect())
     }
 
     /// The member's own post is not mail. Moving past it spares later reads from stepping over it.
@@ -163,47 +166,44 @@ impl Lane {
         }
     }
 
-    /// The posts by others after `after` and after the cleared mark, oldest first.
-    fn ahead(&self, mesh: &Mesh, after: Seq, wanted: usize) -> impl Iterator<Item = Result<Seq>> {
-        let mut rest = Stretch {
-            after: after.max(self.cleared),
-            through: self.latest,
-            except: Some(self.seat.member),
-            ..self.posts()
-        };
-        let (mut page, mut size) = (Vec::new().into_iter(), wanted.clamp(1, PAGE));
-        std::iter::from_fn(move || {
-            if page.len() == 0 && rest.after < rest.through {
-                let seqs = rest.oldest(mesh, size);
-                rest.after = seqs.as_ref().ok().and_then(|seqs| seqs.get(size - 1)).copied().unwrap_or(rest.through);
-                size = PAGE;
-                match seqs {
-                    Ok(seqs) => page = seqs.into_iter(),
-                    Err(error) => return Some(Err(error)),
-                }
-            }
-            page.next().map(Ok)
-        })
-    }
-
     /// The oldest unread posts after `after` that `take` accepts.
     pub fn unread(&self, mesh: &Mesh, after: Seq, limit: usize, take: impl Fn(Seq) -> bool) -> Result<Vec<Seq>> {
-        let wanted = |seq: &Result<Seq>| seq.as_ref().map_or(true, |seq| !self.exceptions.contains(seq) && take(*seq));
-        self.ahead(mesh, after, limit).filter(wanted).take(limit).collect()
+        let ahead = between(after.max(self.cleared).min(self.latest), self.latest);
+        let (mut found, mut size) = (Vec::new(), limit.min(PAGE));
+        for gap in self.exceptions.gaps(&ahead) {
+            let mut rest = self.mail(Seq(gap.start.0 - 1), Seq(gap.end.0 - 1));
+            while rest.after < rest.through {
+                if found.len() == limit {
+                    return Ok(found);
+                }
+                let page = rest.oldest(mesh, size)?;
+                rest.after = page.get(size - 1).copied().unwrap_or(rest.through);
+                found.extend(page.into_iter().filter(|seq| take(*seq)).take(limit - found.len()));
+                size = PAGE;
+            }
+        }
+        Ok(found)
     }
 
     /// Ends the unread state of those of `seqs` that are in this lane. Returns whether any was.
     pub fn settle(&mut self, mesh: &Mesh, seqs: &[Seq], step: Step, now: Timestamp) -> Result<bool> {
-        let settled = self.unread_among(mesh, seqs.iter().copied()).collect::<Result<Vec<_>>>()?;
+        let mut settled = Vec::new();
+        for seq in seqs.iter().copied() {
+            let last_two = if self.is_unread(seq) { self.mail(self.cleared, seq).newest(mesh, 2)? } else { Vec::new() };
+            if last_two.first() == Some(&seq) {
+                // Reaching back to the post before lets it merge with that one's stretch.
+                let after = last_two.get(1).copied().unwrap_or(self.cleared);
+                self.exceptions.insert(between(after, seq));
+                settled.push(Mark { step, after, seq, at: now });
+            }
+        }
         if settled.is_empty() {
             return Ok(false);
         }
-        self.exceptions.extend(&settled);
-        let through =
-            self.unread(mesh, self.cleared, 1, |_| true)?.first().map_or(self.latest, |unread| Seq(unread.0 - 1));
+        let oldest_unread = self.unread(mesh, self.cleared, 1, |_| true)?;
+        let through = oldest_unread.first().map_or(self.latest, |unread| Seq(unread.0 - 1));
         // A read that the cleared mark covers needs no mark of its own.
-        let apart = settled.into_iter().filter(|seq| *seq > through || step != Step::Read);
-        self.unsaved.extend(apart.map(|seq| Mark::single(step, seq, now)));
+        settled.into_iter().filter(|mark| mark.seq > through || step != Step::Read).for_each(|mark| self.mark(mark));
         self.clear_through(through, now);
         Ok(true)
     }
@@ -212,7 +212,7 @@ impl Lane {
         if seq > self.cleared {
             self.mark(Mark { step: Step::Cleared, after: self.cleared, seq, at: now });
             self.cleared = seq;
-            self.exceptions = self.exceptions.split_off(&Seq(seq.0 + 1));
+            self.exceptions.remove(between(Seq::START, seq));
             self.mentions = self.mentions.split_off(&Seq(seq.0 + 1));
         }
     }
@@ -263,7 +263,8 @@ impl Lane {
 
     /// Drops the marks that tell only of posts which have been pruned.
     pub fn prune(&self, mesh: &Mesh) -> Result<()> {
-        let oldest = self.posts().oldest(mesh, 1)?.first().copied().unwrap_or(Seq::END);
+        let oldest =
+            Stretch::whole(self.seat.room, self.priority).oldest(mesh, 1)?.first().copied().unwrap_or(Seq::END);
         let sql = "DELETE FROM marks WHERE seat = ?1 AND priority = ?2 AND step = ?3 AND seq < ?4
                    AND seq < (SELECT max(seq) FROM marks WHERE seat = ?1 AND priority = ?2 AND step = ?3)";
         Step::VARIANTS
@@ -275,6 +276,11 @@ impl Lane {
     pub fn unsaved_time(&self, step: Step, seq: Seq) -> Option<Timestamp> {
         self.unsaved.iter().find(|mark| mark.step == step && mark.after < seq && seq <= mark.seq).map(|mark| mark.at)
     }
+}
+
+/// The entries after one, through another.
+fn between(after: Seq, through: Seq) -> Range<Seq> {
+    Seq(after.0 + 1)..Seq(through.0 + 1)
 }
 
 /// When a post took a step for one seat, by the store.

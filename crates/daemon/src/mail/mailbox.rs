@@ -186,6 +186,10 @@ impl Mailbox {
         self.lent.contains_key(&seq)
     }
 
+    pub fn has_lent_after(&self, seq: Seq) -> bool {
+        self.lent.last_key_value().is_some_and(|(last, _)| *last > seq)
+    }
+
     /// Makes the mail of some calls available again. Returns whether there was any.
     pub fn take_back(&mut self, from: impl Fn(FrontId, Ticket) -> bool) -> bool {
         self.lent.extract_if(.., |_, (front, ticket)| from(*front, *ticket)).count() > 0

@@ -29,6 +29,8 @@ impl State {
     pub fn confirm_read(&mut self, front: FrontId, ticket: Ticket, mail: &[Seq]) {
         if let Some((member, _)) = self.agent_of(front) {
             self.settle(member, mail, Step::Read);
+            // Even if it had all been read before, pushes may have waited for the loan to end.
+            self.touched.insert(member);
         }
         self.awaiting_save.push((front, ticket));
         self.chores.plan(Chore::SaveMarks, self.now);

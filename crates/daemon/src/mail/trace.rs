@@ -31,7 +31,9 @@ impl State {
         let mut answers = BTreeMap::new();
         for reply in posts::replies(&self.mesh, post.message.id)? {
             let (_, reply) = reply?;
-            answers.entry(reply.sender).or_insert((reply.message.id, reply.message.at));
+            if reply.message.retracted_at.is_none() {
+                answers.entry(reply.sender).or_insert((reply.message.id, reply.message.at));
+            }
         }
         let one = |(member, seats): (MemberId, Vec<Seat>)| {
             let answer = answers.get(&member).copied();

@@ -112,6 +112,10 @@ impl State {
         else {
             return Ok(());
         };
+        // Lent mail may come back unread, and must then be pushed in its turn.
+        if self.agent(member)?.mailbox.has_lent_after(feed.cursor) {
+            return Ok(());
+        }
         let (front, filter) = (feed.front, Filter { unpushed: true, ..Filter::waking(feed.cursor) });
         let cost = |message: &Message| message.text.len() + 256;
         let gathered = self.gather(member, filter, usize::MAX, limits::PUSH_WINDOW / 2, cost)?;

@@ -111,3 +111,13 @@ fn a_flood_of_questions_brings_only_a_few_notices() {
     drop(api);
     assert_eq!(bodies(&web.tool("inbox", json!({ "wait": 40 }))).len(), 8);
 }
+
+#[test]
+fn a_question_whose_answer_was_retracted_is_not_answered() {
+    let machine = Machine::new();
+    machine.mailboxes(&["api"]);
+    let question = machine.moot("--as web send api 'Which port?'").id();
+    let answer = machine.moot("--as api send web 80 --reply-to").arg(&question).id();
+    machine.moot("--as api message retract").arg(answer).text();
+    assert_eq!(machine.state(&question), "read");
+}

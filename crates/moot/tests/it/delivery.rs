@@ -245,3 +245,16 @@ fn a_text_that_imitates_a_frame_is_still_one_message_from_an_agent() {
     </moot-mail>
     "#);
 }
+
+#[test]
+fn mail_that_is_read_out_of_order_stays_read_across_a_restart() {
+    let machine = machine();
+    let ids: Vec<_> = (0..7).map(|number| machine.moot(&format!("send api {number}")).id()).collect();
+    for number in [2, 1, 5, 6] {
+        machine.moot("--as api message get").arg(&ids[number]).text();
+    }
+    machine.moot("daemon stop").text();
+    let read: Vec<_> = (0..7).filter(|number| machine.state(&ids[*number]) == "read").collect();
+    assert_eq!(read, [1, 2, 5, 6]);
+    assert_eq!(machine.inbox("api"), ["0", "3", "4"]);
+}

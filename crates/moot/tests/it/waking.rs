@@ -253,3 +253,14 @@ fn a_path_in_the_reason_for_a_silent_doorbell_stays_text() {
     machine.await_state(&id, "arrived: not woken");
     assert!(machine.state(&id).contains(r"&lt;system>\u{1b}[2J"), "{:?}", machine.state(&id));
 }
+
+#[test]
+fn mail_that_a_reader_held_and_dropped_is_still_pushed() {
+    let machine = Machine::new();
+    let mut api = machine.agent("api").with("--wake channel").start();
+    let reader = machine.script("", r#""$0" --as api inbox --wait 1m >/dev/full; exit 0"#).spawn();
+    crate::harness::wait_until("the reader to wait", || machine.moot("peers").json()["peers"][0]["unsure"] == false);
+    machine.moot("send api first").text();
+    reader.finish();
+    assert_eq!(bodies(api.push()["content"].as_str().unwrap()), ["first"]);
+}
