@@ -33,6 +33,8 @@ pub enum Hook {
 #[serde(rename_all = "snake_case")]
 pub enum Start {
     Fresh,
+    /// Told only inside its first turn, by a client whose server learnt its name too late to say it.
+    Late,
     Resumed,
     Cleared,
     Compacted,

@@ -17,7 +17,6 @@ struct Input {
     session_id: String,
     /// Set in the hooks of a subagent, whose context is not the agent's.
     agent_id: Option<String>,
-    source: Option<String>,
     prompt: Option<String>,
 }
 
@@ -25,8 +24,7 @@ pub fn event(input: &[u8]) -> Option<Event> {
     let input: Input = serde_json::from_slice(input).ok()?;
     let hook = match input.hook_event_name.as_str() {
         _ if input.agent_id.is_some() => return None,
-        // It fires inside the first turn, where a fresh start would only pass for being idle.
-        "SessionStart" => Hook::Started(Some(hook_json::start(&input.source?)).filter(|start| *start != Start::Fresh)?),
+        "SessionStart" => Hook::Started(Start::Late),
         "UserPromptSubmit" => {
             Hook::Prompt { bell: input.prompt.as_deref().and_then(doorbell_number), named: Vec::new(), carries: true }
         }

@@ -45,7 +45,7 @@ impl State {
         if me.unread > 0 {
             brief += &format!(" inbox has {}.", count(me.unread, "unread message"));
         }
-        Ok(brief)
+        Ok(self.old_mail(member)?.into_iter().fold(brief, |brief, old| brief + " " + &old))
     }
 
     /// Whether a post is direct mail that wants an answer and has had none.

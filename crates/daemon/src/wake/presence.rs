@@ -94,8 +94,8 @@ impl Presence {
     pub fn hook(&mut self, hook: &Hook, now: Timestamp) {
         self.has_hooks = true;
         match hook {
-            // Compaction also happens in the middle of a turn.
-            Hook::Started(Start::Compacted) => {}
+            // These also come in the middle of a turn.
+            Hook::Started(Start::Compacted | Start::Late) => {}
             Hook::Started(_) | Hook::TurnEnded => self.report(Activity::Idle, false, now),
             Hook::Prompt { .. } | Hook::ToolEnded { .. } => self.report(Activity::Working, false, now),
             Hook::StillIdle => self.seen(Activity::Idle, now),

@@ -29,6 +29,25 @@ fn two_terminals_in_one_folder_are_two_agents_with_their_own_mail() {
 }
 
 #[test]
+fn a_new_thread_is_told_its_name_and_of_the_mail_that_it_inherits() {
+    Rig::isolated(|rig| {
+        let codex = Codex::with_moot(rig);
+        let mut api = codex.start("api", &["codex"]);
+        // A hook that ran out of time says nothing.
+        let was_told = (1..5).any(|round| {
+            api.hang_up();
+            rig.wait_status("api", "offline");
+            rig.send(&["api", "OLD-1"]);
+            api = codex.start("api", &["codex"]);
+            let said = codex.turn(&api, &format!("HELLO-{round}")).body.to_string();
+            assert!(!said.contains("OLD-1"));
+            said.contains("moot: you are ") && said.contains("An earlier conversation with your name left")
+        });
+        assert!(was_told);
+    });
+}
+
+#[test]
 fn a_resumed_thread_gets_its_mailbox_back() {
     Rig::isolated(|rig| {
         let codex = Codex::with_moot(rig);
