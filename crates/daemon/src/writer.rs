@@ -15,7 +15,7 @@ use std::sync::mpsc::Receiver;
 use agentmoot_host::file;
 use agentmoot_hub::{Group, Store};
 use agentmoot_protocol::wire::Request;
-use agentmoot_protocol::{Result, Timestamp, limits};
+use agentmoot_protocol::{Activity, Result, Timestamp, limits};
 
 use crate::socket::{Batch, Job};
 use crate::state::State;
@@ -88,6 +88,7 @@ fn prepare(state: &State, group: &mut Group, job: Job) -> Effect {
         Request::Hello(_) => unreachable!("a hello arrives as `Job::Opened`"),
         Request::Call(call) => calls::prepare(state, group, front, call),
         Request::Hook { ticket, hook, model } => wake::hook(state, group, front, ticket, hook, model),
+        Request::Seen { activity: Activity::Gone } => agents::leave(state, group, front),
         Request::Seen { activity } => then(move |state| state.seen(front, activity)),
         Request::Shows(conversations) => agents::shows(state, group, front, conversations),
         Request::Read { ticket, mail } => then(move |state| state.confirm_read(front, ticket, &mail)),

@@ -34,9 +34,13 @@ impl Process {
     }
 
     pub fn children(self) -> Vec<Self> {
-        let ids = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let all = ids.filter_map(|entry| inspect(entry.file_name().to_str()?.parse().ok()?));
-        all.filter(|(_, parent)| *parent == self.pid).map(|(child, _)| child).collect()
+        all().filter(|(_, parent)| *parent == self.pid).map(|(child, _)| child).collect()
+    }
+
+    /// The processes whose command's name starts with this.
+    pub fn named(start: &str) -> Vec<Self> {
+        let name = |pid| fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
+        all().map(|(process, _)| process).filter(|process| name(process.pid).starts_with(start)).collect()
     }
 
     /// A path that runs its binary, even after an upgrade has removed that.
@@ -71,6 +75,11 @@ impl Process {
             }
         }
     }
+}
+
+fn all() -> impl Iterator<Item = (Process, u32)> {
+    let ids = fs::read_dir("/proc").into_iter().flatten().flatten();
+    ids.filter_map(|entry| inspect(entry.file_name().to_str()?.parse().ok()?))
 }
 
 /// A living process and its parent's id.

@@ -91,7 +91,10 @@ impl Line {
     }
 
     fn see(&self, activity: Activity) {
-        self.state().seen = Some(activity);
+        if self.state().seen.replace(activity) == Some(Activity::Gone) && activity != Activity::Gone {
+            // Any request with an answer makes a new connection.
+            self.sender.ask(|ticket| Request::Read { ticket, mail: Vec::new() });
+        }
         self.sender.tell(&Request::Seen { activity });
         self.flush();
     }

@@ -20,6 +20,8 @@ pub enum Activity {
     Idle,
     Working,
     Blocked(Obstacle),
+    /// Its terminal has closed, though its server lingers. It is offline, and its name is free.
+    Gone,
 }
 
 /// What a blocked agent waits for.

@@ -6,7 +6,8 @@
 
 use std::io;
 use std::sync::OnceLock;
-use std::thread::sleep;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
 
 use agentmoot_protocol::wire::{Origin, Ringing, Wake};
@@ -16,7 +17,7 @@ use serde_json::{Value, json};
 use super::app_server::AppServer;
 use super::config::SERVER;
 use super::embedded;
-use super::terminal::Terminal;
+use super::terminal::{self, Terminal};
 use crate::{IDENTIFY, Session};
 
 /// The pauses between attempts to learn the thread start here, and double.
@@ -83,12 +84,45 @@ impl Session for Thread {
 
     /// No hook fires for a usage limit, a lost login or an answered dialog, but the daemon tells.
     fn watch(&self, report: &dyn Fn(Activity)) {
-        let Some(thread) = self.id.get() else { return };
-        while let Some(daemon) = AppServer::parent().transpose() {
-            let _ = daemon.and_then(|mut daemon| follow(&mut daemon, thread, report));
-            sleep(Duration::from_secs(1));
+        let Some(thread) = self.id.get().filter(|_| !matches!(AppServer::parent(), Ok(None))) else { return };
+        let (sender, news) = mpsc::channel();
+        let (statuses, followed) = (sender.clone(), thread.clone());
+        spawn(move || {
+            while let Some(daemon) = AppServer::parent().transpose() {
+                let tell = |activity| drop(statuses.send(News::Status(activity)));
+                let _ = daemon.and_then(|mut daemon| follow(&mut daemon, &followed, &tell));
+                sleep(Duration::from_secs(1));
+            }
+        });
+        terminal::on_exit(move || drop(sender.send(News::Exit)));
+
+        let (mut status, mut shown, mut may_be_closed, mut closed_for) = (None, None, false, None);
+        loop {
+            match news.recv_timeout(closed_for.take().unwrap_or(Duration::MAX)) {
+                Ok(News::Status(activity)) => (status, shown) = (Some(activity), None),
+                Ok(News::Exit) => may_be_closed = true,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            // A turn runs to its end, terminal or not.
+            if may_be_closed && !matches!(status, None | Some(Activity::Working | Activity::Blocked(Obstacle::Dialog)))
+            {
+                let daemon = AppServer::parent().ok().flatten();
+                closed_for = daemon.and_then(|mut daemon| self.terminal.closed_for(&mut daemon, thread, true));
+                may_be_closed = closed_for.is_some();
+            }
+            let now = closed_for.map_or(status, |_| Some(Activity::Gone));
+            if std::mem::replace(&mut shown, now) != now {
+                now.into_iter().for_each(report);
+            }
         }
     }
+}
+
+enum News {
+    Status(Activity),
+    /// One of Codex's processes has ended.
+    Exit,
 }
 
 fn identify_all(daemon: &mut AppServer) -> io::Result<()> {
@@ -106,7 +140,7 @@ fn identify_all(daemon: &mut AppServer) -> io::Result<()> {
 /// Goes by the queue, since `turn/start` would join a turn that the person has just begun.
 fn start_turn(daemon: &mut AppServer, thread: &str, terminal: &Terminal, prompt: &str) -> io::Result<()> {
     let is_idle = soon(|| Ok(daemon.thread(thread)?["status"]["type"] != "active"))?;
-    if terminal.is_closed(daemon, thread, is_idle) {
+    if terminal.closed_for(daemon, thread, is_idle).is_some() {
         return Err(io::Error::other("its terminal was closed"));
     }
     let (input, id) = (json!([{ "type": "text", "text": prompt }]), Id::fresh(Timestamp::now()));

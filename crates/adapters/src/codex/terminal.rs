@@ -4,7 +4,7 @@
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use agentmoot_host::{Home, file};
+use agentmoot_host::{Home, Process, file};
 use serde_json::json;
 
 use super::app_server::AppServer;
@@ -20,13 +20,25 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn is_closed(&self, daemon: &mut AppServer, thread: &str, is_idle: bool) -> bool {
+    /// If the thread counts as closed, how much longer it can at most.
+    pub fn closed_for(&self, daemon: &mut AppServer, thread: &str, is_idle: bool) -> Option<Duration> {
         if !has_lost_first_terminal(daemon, thread) {
-            return false;
+            return None;
         }
         // Another terminal may have joined it since. Only that keeps an idle thread from being unloaded.
         let lost_at = if is_idle { Some(self.lost_at.get_or_init(Instant::now)) } else { self.lost_at.get() };
-        lost_at.is_none_or(|lost_at| lost_at.elapsed() < unload_delay() + MARGIN)
+        unload_delay().saturating_add(MARGIN).checked_sub(lost_at.map_or(Duration::ZERO, Instant::elapsed))
+    }
+}
+
+/// Calls `ended` for each process that may be the thread's terminal, when it ends. Nothing shows which one is.
+pub fn on_exit(ended: impl Fn() + Clone + Send + 'static) {
+    for process in Process::named("codex") {
+        let ended = ended.clone();
+        std::thread::spawn(move || {
+            process.await_exit();
+            ended();
+        });
     }
 }
 

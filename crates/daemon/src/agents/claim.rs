@@ -101,6 +101,7 @@ mod tests {
             conversation: None,
             folder: None,
             launcher: None,
+            has_left: false,
         }
     }
 

@@ -92,7 +92,7 @@ pub fn close(state: &State, group: &mut Group, front: FrontId) -> Effect {
     let served = state.served_by(front);
     if let Some(member) = served {
         state.outdated.set(true);
-        note_gone(state, group, member);
+        note_gone(group, member, state.agents[&member].record.clone());
     }
     then(move |state| {
         state.cancel(front, None);
@@ -108,14 +108,27 @@ pub fn note_deaths(state: &State, group: &mut Group) -> Effect {
     let unseen =
         state.holders().filter(|(member, holder)| state.agents[member].record.online && !holder.server.is_alive());
     let dead: Vec<_> = unseen.map(|(member, _)| member).collect();
-    dead.iter().for_each(|member| note_gone(state, group, *member));
+    dead.iter().for_each(|member| note_gone(group, *member, state.agents[member].record.clone()));
     then(move |state| dead.into_iter().for_each(|member| state.reload(member)))
 }
 
 /// If this fails, the next daemon makes up for it.
-fn note_gone(state: &State, group: &mut Group, member: MemberId) {
-    let record = state.agents[&member].record.clone();
+fn note_gone(group: &mut Group, member: MemberId, record: Record) {
     let _ = group.change(|tx| Record { seen_at: tx.now, online: false, ..record }.save(tx, member));
+}
+
+/// Frees the mailbox of a server that outlives its agent. Being refused, that stays away until it has a request.
+pub fn leave(state: &State, group: &mut Group, front: FrontId) -> Effect {
+    let Some(member) = state.served_by(front) else { return then(|_| {}) };
+    state.outdated.set(true);
+    let mut record = state.agents[&member].record.clone();
+    record.holder.iter_mut().for_each(|holder| holder.has_left = true);
+    note_gone(group, member, record);
+    then(move |state| {
+        let left = Code::Unavailable.error("this agent's terminal was closed", "Try again.");
+        state.respond(front, &Response::Refused(left));
+        state.release(member);
+    })
 }
 
 /// Who a command speaks for, and whether it runs inside an agent.

@@ -27,6 +27,7 @@ pub fn server(client: &str, lineage: &[Process], origin: Option<Origin>) -> Resu
         conversation,
         folder: server.folder().map(|folder| folder.to_string_lossy().into()),
         launcher: None,
+        has_left: false,
     })
 }
 

@@ -15,7 +15,7 @@ use agentmoot_protocol::ops::agents::Profile;
 use agentmoot_protocol::{Result, Seq, Timestamp, wire};
 use serde::{Deserialize, Serialize};
 
-pub use self::greet::{close, greet, note_deaths};
+pub use self::greet::{close, greet, leave, note_deaths};
 pub use self::hold::note_conversation;
 pub use self::manage::{remove, rename, set_presence, set_profile};
 pub use self::peers::{peers, whoami};
@@ -69,6 +69,9 @@ pub struct Holder {
     pub folder: Option<String>,
     /// The process that `moot claude` or its like became. The mailbox is kept for what it starts.
     pub launcher: Option<Process>,
+    /// It gave the mailbox up, though its processes may still run.
+    #[serde(default)]
+    pub has_left: bool,
 }
 
 impl Agent {
@@ -109,6 +112,7 @@ impl Holder {
 
     /// Whether it still has a right to the mailbox.
     pub fn is_live(&self, is_alive: impl Fn(Process) -> bool) -> bool {
-        [Some(self.server), self.host.filter(|_| self.sole), self.launcher].into_iter().flatten().any(is_alive)
+        let processes = [Some(self.server), self.host.filter(|_| self.sole), self.launcher];
+        !self.has_left && processes.into_iter().flatten().any(is_alive)
     }
 }

@@ -69,6 +69,7 @@ impl Report {
         let (status, obstacle, holds_for) = match self.activity {
             Activity::Idle => (Status::Idle, None, None),
             Activity::Working => (Status::Working, None, fades),
+            Activity::Gone => (Status::Offline, None, None),
             Activity::Blocked(obstacle @ Obstacle::UsageLimit) => {
                 (Status::Blocked, Some(obstacle), Some(limits::USAGE_LIMIT))
             }

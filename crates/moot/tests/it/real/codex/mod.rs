@@ -66,6 +66,12 @@ impl<'rig> Codex<'rig> {
         codex
     }
 
+    /// Must come before the first session, which starts Codex's daemon.
+    fn keep_closed_threads_for(&self, seconds: u32) {
+        let config = fs::read_to_string(config_file()).unwrap();
+        fs::write(config_file(), format!("thread_unload_delay_secs = {seconds}\n{config}")).unwrap();
+    }
+
     /// Runs a command line in a new terminal, trusts any new hooks, and waits until moot lists `agent`.
     #[track_caller]
     pub fn start(&self, agent: &str, line: &[&str]) -> Pane {

@@ -1,10 +1,8 @@
 //! When and how mail reaches Codex's model.
 
-use std::fs;
-
 use serde_json::json;
 
-use super::{Codex, answer_dialog, config_file, escalated, thread, tool};
+use super::{Codex, answer_dialog, escalated, thread, tool};
 use crate::real::claude::{self, Claude};
 use crate::real::model::{Answer, MAIL_ID};
 use crate::real::rig::{Rig, wait_until};
@@ -166,13 +164,20 @@ fn a_doorbell_whose_mail_has_been_read_costs_no_turn() {
 }
 
 #[test]
-fn a_thread_whose_terminal_is_closed_is_not_woken_unseen() {
+fn a_thread_whose_terminal_is_closed_is_offline_and_not_woken_unseen() {
     Rig::isolated(|rig| {
         let codex = Codex::with_moot(rig);
+        codex.keep_closed_threads_for(3600);
         let (api, _other) = (codex.start("api", &["codex"]), codex.start("api-2", &["codex"]));
         api.hang_up();
-        rig.wait_trace(&rig.send(&["api", "MAIL-1"]), "its terminal was closed");
+        rig.wait_trace(&rig.send(&["api", "MAIL-1"]), "offline");
         assert!(codex.model.requests().is_empty());
+        assert_eq!(rig.agents()["api-2"], "idle");
+
+        // Its server still runs, but a new daemon does not bring it back.
+        rig.moot(&["daemon", "stop"]);
+        rig.wait_status("api-2", "idle");
+        rig.wait_status("api", "offline");
     });
 }
 
@@ -180,8 +185,7 @@ fn a_thread_whose_terminal_is_closed_is_not_woken_unseen() {
 fn a_thread_that_another_terminal_took_over_mid_turn_is_woken_again() {
     Rig::isolated(|rig| {
         let codex = Codex::with_moot(rig);
-        let config = fs::read_to_string(config_file()).unwrap();
-        fs::write(config_file(), format!("thread_unload_delay_secs = 0\n{config}")).unwrap();
+        codex.keep_closed_threads_for(0);
         let first = codex.start("api", &["codex"]);
         let thinking = codex.model.hold("WORK-1");
         first.say("WORK-1");
@@ -192,7 +196,8 @@ fn a_thread_that_another_terminal_took_over_mid_turn_is_woken_again() {
         drop(thinking);
 
         codex.model.on("MAIL-1", Answer::text("DONE-1"));
-        rig.wait_trace(&rig.send(&["api", "MAIL-1"]), "its terminal was closed");
+        rig.wait_status("api", "offline");
+        rig.send(&["api", "MAIL-1"]);
         second.see("DONE-1");
     });
 }
