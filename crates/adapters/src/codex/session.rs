@@ -10,6 +10,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
 
+use agentmoot_protocol::hook::doorbell_number;
 use agentmoot_protocol::wire::{Origin, Ringing, Wake};
 use agentmoot_protocol::{Activity, Id, Obstacle, Timestamp};
 use serde_json::{Value, json};
@@ -143,13 +144,22 @@ fn start_turn(daemon: &mut AppServer, thread: &str, terminal: &Terminal, prompt:
     if terminal.closed_for(daemon, thread, is_idle).is_some() {
         return Err(io::Error::other("its terminal was closed"));
     }
-    let (input, id) = (json!([{ "type": "text", "text": prompt }]), Id::fresh(Timestamp::now()));
-    let added =
-        daemon.call("thread/queue/add", json!({ "threadId": thread, "clientUserMessageId": id, "input": input }))?;
+    let doorbell = enqueue(daemon, thread, prompt)?;
     // Esc pauses the queue. If it runs, or a turn does, this is refused and does no harm.
-    let queued = json!({ "threadId": thread, "queuedSubmissionId": added["queuedSubmission"]["id"] });
-    let _ = daemon.call("thread/queue/start", queued);
+    let _ = daemon.call("thread/queue/start", json!({ "threadId": thread, "queuedSubmissionId": doorbell["id"] }));
     Ok(())
+}
+
+/// One doorbell in the queue is enough: each would cost a turn.
+fn enqueue(daemon: &mut AppServer, thread: &str, prompt: &str) -> io::Result<Value> {
+    let queue = daemon.call("thread/queue/list", json!({ "threadId": thread }))?;
+    let is_doorbell = |queued: &&Value| queued["input"][0]["text"].as_str().and_then(doorbell_number).is_some();
+    if let Some(doorbell) = queue["data"].as_array().into_iter().flatten().find(is_doorbell) {
+        return Ok(doorbell.clone());
+    }
+    let (input, id) = (json!([{ "type": "text", "text": prompt }]), Id::fresh(Timestamp::now()));
+    let new = json!({ "threadId": thread, "clientUserMessageId": id, "input": input });
+    Ok(daemon.call("thread/queue/add", new)?["queuedSubmission"].take())
 }
 
 fn follow(daemon: &mut AppServer, thread: &str, report: &dyn Fn(Activity)) -> io::Result<()> {

@@ -127,6 +127,29 @@ fn without_hooks_the_daemon_tells_the_status_and_mail_comes_by_inbox() {
 }
 
 #[test]
+fn a_doorbell_that_waits_in_the_queue_is_not_added_again() {
+    Rig::isolated(|rig| {
+        let codex = Codex::install(rig);
+        rig.moot(&["install", "codex", "--no-hooks"]);
+        let api = codex.start("api", &["codex"]);
+        let thinking = codex.model.hold("WORK-1");
+        api.say("WORK-1");
+        rig.wait_status("api", "working");
+        let id = rig.send(&["api", "NOW-1", "--priority", "now"]);
+        rig.wait_trace(&id, "no answer to the doorbell");
+        // A new daemon rings again at once.
+        rig.moot(&["daemon", "stop"]);
+        rig.wait_trace(&id, "no answer to the doorbell");
+
+        drop(thinking);
+        codex.model.request("NOW-1");
+        rig.wait_status("api", "idle");
+        let last = codex.turn(&api, "HELLO-1");
+        assert_eq!(last.body["input"].to_string().matches("moot doorbell").count(), 1);
+    });
+}
+
+#[test]
 fn a_usage_limit_or_a_lost_login_holds_mail_until_a_turn_gets_through() {
     Rig::isolated(|rig| {
         let codex = Codex::with_moot(rig);
