@@ -1,8 +1,9 @@
 //! moot's entry in Codex's `config.toml`. Everything else stays as written.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use agentmoot_host::file;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, value};
 
 use crate::setup::Problem;
@@ -102,7 +103,8 @@ pub fn is_disabled(text: &str) -> bool {
     text.parse().ok().and_then(enabled) == Some(false)
 }
 
-pub fn unload_delay(text: &str) -> Duration {
+pub fn unload_delay(folder: &Path) -> Duration {
+    let text = file::read(&folder.join(FILE)).ok().flatten().unwrap_or_default();
     let seconds = |config: DocumentMut| config.get(UNLOAD_DELAY)?.as_integer()?.try_into().ok();
     Duration::from_secs(text.parse().ok().and_then(seconds).unwrap_or(60))
 }

@@ -13,8 +13,11 @@ use super::folder;
 use super::hooks::EVENTS;
 use crate::{Part, Setup, json_file};
 
-pub const REVIEW: &str =
+const REVIEW: &str =
     "When Codex says that hooks need review, trust moot's. Until then a woken agent has to call inbox for its mail.";
+/// Nothing shows that a thread has left the screen, and the setting is for all of Codex, so it is the person's to make.
+const LINGERING: &str = "After /new, Codex keeps the old thread out of sight for a minute, and mail can still wake it. \
+                         `thread_unload_delay_secs = 0` at the top of its config.toml ends that.";
 /// The most that Codex allows for every event.
 const HOOK_SECONDS: u32 = 3;
 const HOOK: &str = "hook codex";
@@ -27,6 +30,12 @@ pub fn parts(setup: &Setup) -> [Part; 2] {
         Entry::new(setup).part(folder.join(config::FILE)),
         json_file::part(folder.join("hooks.json"), "hooks", hooks.into()).optional(),
     ]
+}
+
+pub fn advice(setup: &Setup) -> Option<String> {
+    let lingers = !config::unload_delay(&folder(&setup.user_home)).is_zero();
+    let advice: Vec<_> = setup.hooks.then_some(REVIEW).into_iter().chain(lingers.then_some(LINGERING)).collect();
+    (!advice.is_empty()).then(|| advice.join("\n"))
 }
 
 /// The session runs without Codex's daemon, whose threads do not descend from their terminal and

@@ -40,7 +40,7 @@ impl Adapter for Codex {
     }
 
     fn advice(&self, setup: &Setup) -> Option<String> {
-        setup.hooks.then(|| install::REVIEW.into())
+        install::advice(setup)
     }
 
     fn checks(&self, setup: &Setup) -> Vec<Check> {

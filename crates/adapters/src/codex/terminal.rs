@@ -4,7 +4,7 @@
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use agentmoot_host::{Home, Process, file};
+use agentmoot_host::{Home, Process};
 use serde_json::json;
 
 use super::app_server::AppServer;
@@ -50,6 +50,5 @@ fn has_lost_first_terminal(daemon: &mut AppServer, thread: &str) -> bool {
 }
 
 fn unload_delay() -> Duration {
-    let text = Home::of_user().and_then(|home| file::read(&super::folder(&home).join(config::FILE)));
-    config::unload_delay(&text.ok().flatten().unwrap_or_default())
+    config::unload_delay(&super::folder(&Home::of_user().unwrap_or_default()))
 }

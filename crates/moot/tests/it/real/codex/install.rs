@@ -13,10 +13,11 @@ use crate::real::sandbox::{HOME, output};
 #[test]
 fn installing_twice_and_uninstalling_leaves_the_settings_as_they_were() {
     Rig::isolated(|rig| {
-        Codex::install(rig);
+        let codex = Codex::install(rig);
         let config = || fs::read_to_string(config_file()).unwrap();
         let before = config();
-        assert!(rig.moot(&["install", "codex"]).contains("hooks need review"));
+        let advice = rig.moot(&["install", "codex"]);
+        assert!(advice.contains("hooks need review") && advice.contains("After /new"), "{advice}");
         let installed = config();
         assert!(installed.starts_with(&before) && !installed.contains("trusted_hash"), "{installed}");
         assert!(output(Command::new("codex").args(["mcp", "get", "moot"])).contains("enabled: true"));
@@ -26,6 +27,9 @@ fn installing_twice_and_uninstalling_leaves_the_settings_as_they_were() {
         rig.moot(&["uninstall", "codex"]);
         assert_eq!(config(), before);
         assert!(!fs::exists(format!("{HOME}/.codex/hooks.json")).unwrap());
+
+        codex.keep_closed_threads_for(0);
+        assert!(!rig.moot(&["install", "codex"]).contains("After /new"));
     });
 }
 
