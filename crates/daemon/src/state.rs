@@ -97,7 +97,7 @@ impl State {
         chores.plan(Chore::Expire, now);
         chores.plan(Chore::Prune, now);
         chores.plan(Chore::NoteDeaths, now);
-        Ok(Self {
+        let mut state = Self {
             reader: Reader::spawn(home.store())?,
             head: store.head(),
             started: now,
@@ -119,7 +119,12 @@ impl State {
             herald,
             agents,
             chores,
-        })
+        };
+        // A damaged entry must not keep the daemon from starting, or `doctor` could not name it.
+        if let Err(error) = state.redo_marks() {
+            tracing::error!(%error, "cannot read the end of the log");
+        }
+        Ok(state)
     }
 
     /// Brings memory up to date with entries that were just committed.

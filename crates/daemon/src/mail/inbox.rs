@@ -64,10 +64,17 @@ impl State {
         if let Some(end) = post.message.expires_at {
             self.chores.plan(Chore::Expire, end);
         }
-        // A reply proves that its question was read.
-        if let Some((question, _)) = post.message.reply_to.and_then(|id| vital(posts::find(&self.mesh, id))) {
+        vital(self.read_by_reply(&post));
+    }
+
+    /// A reply proves that its question was read.
+    pub fn read_by_reply(&mut self, post: &Post) -> Result<()> {
+        if let Some(id) = post.message.reply_to
+            && let Some((question, _)) = posts::find(&self.mesh, id)?
+        {
             self.settle(post.sender, &[question], Step::Read);
         }
+        Ok(())
     }
 
     /// Up to `limit` messages whose `cost` adds up to `room`. The first always fits.

@@ -1,8 +1,8 @@
 //! Notes that mail was read or dropped, and saves such marks.
 
-use agentmoot_hub::{Group, MemberId};
+use agentmoot_hub::{Event, Group, MemberId, log};
 use agentmoot_protocol::wire::Ticket;
-use agentmoot_protocol::{Seq, Span, limits};
+use agentmoot_protocol::{Result, Seq, Span, limits};
 
 use super::Step;
 use crate::chores::Chore;
@@ -22,6 +22,29 @@ impl State {
             self.touched.insert(member);
             self.chores.plan(Chore::SaveMarks, self.now + limits::MARKS_DELAY);
         }
+    }
+
+    /// Makes again the marks that the log's last replies and retractions led to, which a crash may
+    /// have lost. An entry's marks are saved by [`limits::MARKS_DELAY`] after the commit that follows it.
+    pub fn redo_marks(&mut self) -> Result<()> {
+        let (mut last, mut oldest, mut events) = (None, None, Vec::new());
+        for entry in log::before(&self.mesh, Seq(self.head.0 + 1)) {
+            let entry = entry?;
+            let is_early = *last.get_or_insert(entry.at) - entry.at >= limits::MARKS_DELAY;
+            if is_early && *oldest.get_or_insert(entry.at) != entry.at {
+                break;
+            }
+            events.push(entry.event);
+        }
+        for event in events.into_iter().rev() {
+            match event {
+                Event::Posted(post) => self.read_by_reply(&post)?,
+                Event::Retracted { post } => self.drop_unread(post),
+                _ => {}
+            }
+        }
+        self.chores.plan(Chore::SaveMarks, self.now);
+        Ok(())
     }
 
     /// A front wrote mail out. It says so again to the next daemon unless this one answers, which

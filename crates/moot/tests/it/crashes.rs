@@ -46,6 +46,19 @@ fn fetched_mail_survives_the_receivers_server() {
     check(Victim::Receiver, "off");
 }
 
+#[test]
+fn mail_that_was_answered_or_taken_back_just_before_a_crash_is_not_unread_again() {
+    let machine = Machine::new();
+    let mut api = machine.agent("api").start();
+    let (question, daemon) = (machine.moot("--as web send api question").id(), machine.daemon().unwrap());
+    let sent = api.tool("send", json!({ "to": "web", "text": "mistake" }));
+    let mistake = sent.split_whitespace().nth(1).unwrap();
+    api.tool("send", json!({ "to": "web", "text": "answer", "reply_to": question, "supersedes": mistake }));
+    signal(daemon, Signal::KILL);
+    assert_eq!(machine.moot("stats").json()["unread"], 1);
+    assert!(api.inbox().is_empty());
+}
+
 fn check(victim: Victim, wake: &str) {
     let machine = Machine::new();
     let mut sender = machine.agent("web").with("--as web").start();
