@@ -30,7 +30,9 @@ pub fn take_back(state: &State, tx: &mut Tx, call: &Call, id: Id) -> Result<Outc
     let recipients = state.progress(seq, &post)?;
     let mut too_late_for = Vec::new();
     for (seats, progress) in &recipients {
-        let was_pushed = state.time_of(Step::Pushed, seats, post.message.priority, seq)?.is_some();
+        // The steps leave out a push that only swept over a post which had come to its end.
+        let was_pushed = progress.steps.iter().any(|step| step.state == Reached::Pushed)
+            && state.time_of(Step::Pushed, seats, post.message.priority, seq)?.is_some();
         if matches!(progress.state, Reached::Read | Reached::Answered)
             || was_pushed
             || state.is_on_its_way(&seats[0], seq)

@@ -264,3 +264,15 @@ fn mail_that_a_reader_held_and_dropped_is_still_pushed() {
     reader.finish();
     assert_eq!(bodies(api.push()["content"].as_str().unwrap()), ["first"]);
 }
+
+#[test]
+fn mail_that_was_taken_back_does_not_count_as_had_once_later_mail_is_pushed() {
+    let machine = Machine::new();
+    let _api = machine.agent("api").with("--wake channel").start();
+    machine.moot("presence set dnd --agent api").text();
+    let mistake = machine.moot("send api mistake").id();
+    let correction = machine.moot("send api correction --supersedes").arg(&mistake).id();
+    machine.moot("presence set idle --agent api").text();
+    machine.await_state(&correction, "pushed");
+    assert_eq!(machine.moot("message retract").arg(mistake).json()["too_late_for"], json!([]));
+}
