@@ -9,6 +9,7 @@ mod identity;
 mod install;
 mod lifecycle;
 mod mcp;
+mod model;
 mod operations;
 mod real;
 mod status;

@@ -17,6 +17,7 @@ mod run;
 mod wait;
 
 pub use self::agent::Agent;
+pub use self::claude::Claude;
 pub use self::clock::Clock;
 pub use self::machine::{Machine, signal};
 pub use self::run::Run;
