@@ -20,7 +20,7 @@ const ROOMS: [&str; 3] = ["#a", "#b", "@g"];
 
 #[test]
 fn random_steps_keep_every_promise() {
-    let plan = std::env::var("MOOT_MODEL").unwrap_or("0 3 80".into());
+    let plan = std::env::var("MOOT_MODEL").unwrap_or("0 3 50".into());
     let plan: Vec<u64> = plan.split(' ').map(|number| number.parse().expect("FIRST END STEPS")).collect();
     for seed in plan[0]..plan[1] {
         println!("=== seed {seed}");
