@@ -11,6 +11,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::sync::mpsc::Receiver;
+use std::time::Instant;
 
 use agentmoot_host::file;
 use agentmoot_hub::{Group, Store};
@@ -30,7 +31,7 @@ pub fn then(effect: impl FnOnce(&mut State) + 'static) -> Effect {
 }
 
 pub fn run(store: &mut Store, state: &mut State, queue: &Receiver<Batch>, lock: &File) {
-    let mut waiting = VecDeque::new();
+    let mut waiting = await_servers(store, state, queue);
     while !state.stopping {
         if waiting.is_empty() {
             let batch = match state.next_deadline() {
@@ -53,6 +54,28 @@ pub fn run(store: &mut Store, state: &mut State, queue: &Receiver<Batch>, lock: 
     state.chores.plan(chores::Chore::SaveMarks, state.now);
     round(store, state, || None);
     tracing::info!("stopped");
+}
+
+/// Gives the servers of the last daemon a moment to say hello again, and returns the calls that came
+/// meanwhile. Answered sooner, those would find running agents offline, and their last pushes unknown.
+fn await_servers(store: &mut Store, state: &mut State, queue: &Receiver<Batch>) -> VecDeque<Job> {
+    let (expected, deadline) = (state.with_running_server(), Instant::now() + limits::RECONNECTING.into());
+    let mut held = VecDeque::new();
+    while !state.stopping
+        && expected.iter().any(|member| state.wake_of(*member).is_none())
+        && let Some(left) = deadline.checked_duration_since(Instant::now())
+        && let Ok(batch) = queue.recv_timeout(left)
+    {
+        for job in batch.jobs {
+            if matches!(job, Job::Request(_, Request::Call(_) | Request::Cancel { .. }) | Job::Closed(_)) {
+                held.push_back(job);
+            } else {
+                let mut job = Some(job);
+                round(store, state, || job.take());
+            }
+        }
+    }
+    held
 }
 
 fn round(store: &mut Store, state: &mut State, mut next: impl FnMut() -> Option<Job>) {

@@ -56,6 +56,8 @@ pub const COUNTED: usize = 1_000;
 pub const HOOK: Span = Span::millis(150);
 /// How long a front waits for a daemon to start, or to answer a call that does not wait.
 pub const PATIENCE: Span = Span::seconds(10);
+/// How long a new daemon holds calls for running servers to reconnect. They try every 400 ms.
+pub const RECONNECTING: Span = Span::seconds(1);
 /// An MCP wait ends before the shortest tool time-out among the clients, which is 60 s.
 pub const MCP_WAIT: Span = Span::seconds(45);
 /// How long marks of pushed mail gather in memory before they are saved together.

@@ -195,6 +195,12 @@ impl State {
         self.agents.iter().filter_map(|(member, agent)| Some((*member, agent.record.holder.as_ref()?)))
     }
 
+    /// The agents whose servers are running, whether or not they are connected.
+    pub fn with_running_server(&self) -> Vec<MemberId> {
+        let runs = |holder: &Holder| holder.launcher != Some(holder.server) && holder.server.is_alive();
+        self.holders().filter(|(_, holder)| runs(holder)).map(|(member, _)| member).collect()
+    }
+
     /// The agent that a hook or a command comes from, by what its client told it.
     pub fn agent_from(&self, origin: &Origin) -> Option<MemberId> {
         let host = origin.process.and_then(Process::find);

@@ -169,3 +169,11 @@ fn a_home_that_is_a_file_is_named() {
     Set MOOT_HOME to a folder.
     ");
 }
+
+#[test]
+fn the_first_answer_of_a_new_daemon_already_knows_the_running_agents() {
+    let machine = Machine::new();
+    let _api = machine.agent("api").start();
+    machine.moot("daemon stop").text();
+    assert_ne!(machine.status("api"), "offline");
+}
