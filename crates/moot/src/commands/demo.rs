@@ -9,6 +9,7 @@ use agentmoot_host::{Home, Program};
 use agentmoot_protocol::ops::channels::Tail;
 use agentmoot_protocol::ops::mail::Trace;
 use agentmoot_protocol::ops::setup::{Demo, Exchange};
+use agentmoot_protocol::ops::status::Ping;
 use agentmoot_protocol::render::Reader;
 use agentmoot_protocol::wire::Role;
 use agentmoot_protocol::{Error, Result, limits};
@@ -35,7 +36,10 @@ pub fn demo(_: &Context, _: Demo) -> Result<Exchange> {
 
     let mut web = start(&["mcp", "--as", "web"])?;
     let mut api = start(&["mcp", "--as", "api", "--wake", "channel"])?;
-    let question = converse(&mut web, &mut api).map_err(failed)?;
+    let question = ask(&mut web, &mut api).map_err(failed)?;
+    // A model would think first. A script could answer before the push has been confirmed.
+    person.call(&Ping { agent: "api".parse()? })?;
+    answer(&mut web, &mut api, &question).map_err(failed)?;
     Ok(Exchange {
         messages: person.call(&Tail { channel: None, after: None })?.messages,
         trace: person.call(&Trace { id: question })?,
@@ -43,18 +47,18 @@ pub fn demo(_: &Context, _: Demo) -> Result<Exchange> {
 }
 
 /// Returns the id of the question.
-fn converse(web: &mut Scripted, api: &mut Scripted) -> io::Result<String> {
+fn ask(web: &mut Scripted, api: &mut Scripted) -> io::Result<String> {
     web.shake_hands()?;
     api.shake_hands()?;
     web.send(json!({ "to": "api", "text": "Which port do you use?", "wait": 10 }))?;
     let push = api.until(|line| line["method"] == "notifications/claude/channel")?;
-    let question = push["params"]["meta"]["msg_id"].as_str().unwrap_or_default();
+    Ok(push["params"]["meta"]["msg_id"].as_str().unwrap_or_default().into())
+}
+
+fn answer(web: &mut Scripted, api: &mut Scripted, question: &str) -> io::Result<()> {
     api.send(json!({ "to": "web", "text": "8080, and /health is the readiness check.", "reply_to": question }))?;
-    let answer = web.until(|line| line["id"] == "send")?;
-    if !answer.to_string().contains("8080") {
-        return Err(io::Error::other(format!("web got {answer}")));
-    }
-    Ok(question.into())
+    let result = web.until(|line| line["id"] == "send")?.to_string();
+    if result.contains("8080") { Ok(()) } else { Err(io::Error::other(format!("web got {result}"))) }
 }
 
 /// A moot process that is driven by lines of JSON, and ends when this is dropped.
