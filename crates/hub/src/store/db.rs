@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::path::Path;
 
 use agentmoot_protocol::{Code, Error, Result};
@@ -9,7 +10,13 @@ use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 use super::{Param, Row, Value};
 
 /// One connection to SQLite. Queries are constants with `?N` parameters, and are prepared once.
-pub struct Db(Connection);
+pub struct Db {
+    connection: Connection,
+    /// Whether commits skip their fsync.
+    hasty: Cell<bool>,
+    /// Whether one has done so since the last that did not.
+    unsynced: Cell<bool>,
+}
 
 impl Db {
     /// Opens the database for writing, and applies those of `migrations` that it has not had.
@@ -18,8 +25,8 @@ impl Db {
         // FULL syncs the write-ahead log at every commit: the delivery promise stands on it.
         let durable = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
                        PRAGMA journal_size_limit = 33554432";
-        db.0.execute_batch(durable).map_err(failure)?;
-        match Migrations::from_iter(migrations.iter().map(|sql| M::up(sql))).to_latest(&mut db.0) {
+        db.connection.execute_batch(durable).map_err(failure)?;
+        match Migrations::from_iter(migrations.iter().map(|sql| M::up(sql))).to_latest(&mut db.connection) {
             Ok(()) => Ok(db),
             Err(rusqlite_migration::Error::RusqliteError { err, .. }) => Err(failure(err)),
             Err(rusqlite_migration::Error::MigrationDefinition(MigrationDefinitionError::DatabaseTooFarAhead)) => {
@@ -40,16 +47,16 @@ impl Db {
         // Without this, SQLite prepares a statement again whenever its LIMIT is bound.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map_err(failure)?;
         connection.execute_batch("PRAGMA temp_store = MEMORY").map_err(failure)?;
-        Ok(Self(connection))
+        Ok(Self { connection, hasty: false.into(), unsynced: false.into() })
     }
 
     /// Runs a statement, and returns how many rows it changed.
     pub fn run(&self, sql: &'static str, params: &[&dyn Param]) -> Result<usize> {
-        self.0.prepare_cached(sql).and_then(|mut statement| statement.execute(bind(params))).map_err(failure)
+        self.connection.prepare_cached(sql).and_then(|mut statement| statement.execute(bind(params))).map_err(failure)
     }
 
     pub fn all<R: Row>(&self, sql: &'static str, params: &[&dyn Param]) -> Result<Vec<R>> {
-        let mut statement = self.0.prepare_cached(sql).map_err(failure)?;
+        let mut statement = self.connection.prepare_cached(sql).map_err(failure)?;
         let mut rows = statement.query(bind(params)).map_err(failure)?;
         let mut all = Vec::new();
         while let Some(row) = rows.next().map_err(failure)? {
@@ -76,9 +83,30 @@ impl Db {
         outcome
     }
 
+    /// Begins a transaction that writes. A hasty one commits without an fsync.
+    pub(super) fn begin(&self, hasty: bool) -> Result<()> {
+        if hasty != self.hasty.get() {
+            // This pragma acts when it is prepared, so it cannot come from the cache.
+            let level = if hasty { "NORMAL" } else { "FULL" };
+            self.connection.pragma_update(None, "synchronous", level).map_err(failure)?;
+            self.hasty.set(hasty);
+        }
+        self.run("BEGIN IMMEDIATE", &[]).map(drop)
+    }
+
+    pub(super) fn commit(&self) -> Result<()> {
+        if self.unsynced.get() && !self.hasty.get() {
+            // The fsync of the write-ahead log covers the hasty commits too, but only a commit that writes makes one.
+            self.connection.pragma_update(None, "application_id", i32::from_be_bytes(*b"moot")).map_err(failure)?;
+        }
+        self.run("COMMIT", &[])?;
+        self.unsynced.set(self.hasty.get());
+        Ok(())
+    }
+
     /// Ends the open transaction, if there is one, without its changes.
     pub(super) fn abandon(&self) {
-        if !self.0.is_autocommit() {
+        if !self.connection.is_autocommit() {
             let _ = self.run("ROLLBACK", &[]);
         }
     }

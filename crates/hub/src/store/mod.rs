@@ -69,7 +69,7 @@ impl Store {
     /// Starts a group of changes that will share one commit, and so one fsync.
     pub fn group(&mut self, now: Timestamp) -> Group<'_> {
         let tx = Tx { mesh: self.mesh.clone(), now, head: self.head, entries: Vec::new() };
-        Group { store: self, tx, begun: false, failure: None }
+        Group { store: self, tx, begun: false, hasty: false, failure: None }
     }
 
     /// Makes one change and commits it.
@@ -108,11 +108,23 @@ pub struct Group<'a> {
     store: &'a mut Store,
     tx: Tx,
     begun: bool,
+    hasty: bool,
     /// What made the database give up the whole transaction, such as a full disk.
     failure: Option<agentmoot_protocol::Error>,
 }
 
 impl Group<'_> {
+    /// Lets the group commit without an fsync, unless it has begun. A power cut may then lose it,
+    /// until the next durable commit.
+    pub fn hasten(&mut self) {
+        self.hasty |= !self.begun;
+    }
+
+    /// Whether the group has begun, and will commit without an fsync.
+    pub fn is_hasty(&self) -> bool {
+        self.begun && self.hasty
+    }
+
     /// Makes one change, whole or not at all. Its failure leaves the others standing.
     pub fn change<T>(&mut self, change: impl FnOnce(&mut Tx) -> Result<T>) -> Result<T> {
         if let Some(failure) = &self.failure {
@@ -120,7 +132,7 @@ impl Group<'_> {
         }
         let db = &self.store.mesh.db;
         if !self.begun {
-            db.run("BEGIN IMMEDIATE", &[])?;
+            db.begin(self.hasty)?;
             self.begun = true;
         }
         let (head, entries) = (self.tx.head, self.tx.entries.len());
@@ -148,7 +160,7 @@ impl Group<'_> {
             return Err(failure);
         }
         if self.begun {
-            self.store.mesh.db.run("COMMIT", &[])?;
+            self.store.mesh.db.commit()?;
         }
         self.store.head = self.tx.head;
         Ok(std::mem::take(&mut self.tx.entries))
