@@ -25,6 +25,12 @@ pub enum Code {
     Ambiguous,
     NameTaken,
     Conflict,
+    /// It was made for a membership that has changed since.
+    Stale,
+    /// A signature, a key or a seal is not what it should be.
+    Untrusted,
+    /// The other end speaks another version of the protocol.
+    Upgrade,
     Forbidden,
     InvalidConfig,
     DiskFull,

@@ -26,6 +26,9 @@ pub struct Id([u8; 16]);
 const DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
 impl Id {
+    /// No id sorts before it.
+    pub const LEAST: Self = Self([b'0'; 16]);
+
     /// A new id. The time comes first, which keeps the store's index of ids append-only.
     pub fn fresh(now: Timestamp) -> Self {
         Self::from_bits((now.0 as u128) << 38 | fastrand::u128(..1 << 38))

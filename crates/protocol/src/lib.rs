@@ -1,6 +1,7 @@
 //! The words that every part of moot shares: names, addresses, messages, errors, limits, the
 //! catalogue of operations and the frames between a front and its daemon. Nothing here does I/O.
 
+mod access;
 mod address;
 pub mod catalogue;
 mod error;
@@ -18,6 +19,7 @@ mod string_type;
 mod time;
 pub mod wire;
 
+pub use access::{UserRole, Visibility};
 pub use address::{Address, LOCAL, Place, Target, Targets, check_mesh};
 pub use error::{Code, Error, Result};
 pub use id::{Id, Seq};

@@ -76,3 +76,38 @@ pub const USAGE_LIMIT: Span = Span::seconds(1800);
 pub const FRESH_CALL: Span = Span::seconds(10);
 /// How long the answer to a change is kept for a retry.
 pub const RETRY_WINDOW: Span = Span::days(1);
+
+/// A frame to or from a hub before the login.
+pub const HANDSHAKE_FRAME: usize = 4 * KIB;
+/// From a connection's first byte to its login.
+pub const HANDSHAKE: Span = Span::seconds(10);
+/// One entry of a team's log: a text, and a wrapped key for each of ten thousand machines.
+pub const RECORD: usize = TEXT + MIB;
+/// One signed change to a team's members or channels.
+pub const DEED: usize = 256 * KIB;
+/// What a machine says of its agents, or relays to another.
+pub const NOTE: usize = 256 * KIB;
+/// A hub ends a page of its log at the entry that passes this.
+pub const LOG_PAGE: usize = 256 * KIB;
+/// Any frame to or from a hub.
+pub const LINK_FRAME: usize = RECORD + 2 * LOG_PAGE;
+/// Mail that is on its way to a hub and not yet stored there.
+pub const LINK_WINDOW: usize = 4 * MIB;
+/// Mail that waits for one team's hub. Past this, `send` is refused.
+pub const OUTBOX: usize = 64 * MIB;
+/// Mail that waits until a changed key is accepted, for one user. Past this, its sender is refused.
+pub const UNACCEPTED: usize = 16 * MIB;
+/// Agents of one machine, machines of one user, and channels or groups that one user made, in a team.
+pub const AGENTS: usize = 1_000;
+pub const MACHINES: usize = 64;
+pub const ROOMS: usize = 1_000;
+/// Invites of one user that can still be used.
+pub const INVITES: usize = 200;
+/// Meshes on one hub.
+pub const MESHES: usize = 1_000;
+/// A daemon pings a hub that has been silent this long.
+pub const HEARTBEAT: Span = Span::seconds(5);
+/// Either end drops a link that has been silent this long.
+pub const DEAD_LINK: Span = Span::seconds(20);
+/// How long a call waits for a hub, or for another machine, before it answers without.
+pub const HUB_PATIENCE: Span = Span::seconds(3);

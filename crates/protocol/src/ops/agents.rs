@@ -50,7 +50,7 @@ pub struct Roll {
     pub note: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Peer {
     pub address: Address,
     pub name: Name,
@@ -78,7 +78,7 @@ pub struct Peer {
     pub received: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Membership {
     pub address: Target,
     pub role: Option<String>,

@@ -259,7 +259,7 @@ pub struct Journey {
     pub recipients: Vec<Progress>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Progress {
     pub address: Address,
     pub state: State,
@@ -271,7 +271,7 @@ pub struct Progress {
     pub answer: Option<Id>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
     pub state: State,
     pub at: Timestamp,

@@ -30,7 +30,8 @@ impl Render for Silence {
     fn render(&self, _: &mut Page) {}
 }
 
-fn check_label(what: &str, label: Option<&str>) -> Result<()> {
+/// Refuses a topic, role or the like that is too long for one line of a listing.
+pub fn check_label(what: &str, label: Option<&str>) -> Result<()> {
     match label.map(str::len) {
         Some(length) if length > limits::LABEL => Err(Code::TooLarge
             .error(format!("the {what} has {length} bytes, and the limit is {}", limits::LABEL), "Shorten it.")),

@@ -1,0 +1,157 @@
+use std::fmt;
+
+use agentmoot_crypto::{Fingerprint, Purpose, Sealed};
+use agentmoot_protocol::{Address, Id, Name, Priority, Status, Timestamp, render};
+use serde::{Deserialize, Serialize};
+
+use crate::{Author, MachineId, PlaceId};
+
+/// A message on its way through a hub, which sees all of this but a sealed body.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Letter {
+    pub id: Id,
+    pub from: Author,
+    pub to: Vec<PlaceId>,
+    /// The membership that it was made for. A hub refuses it for any other.
+    pub version: Fingerprint,
+    pub body: Body,
+}
+
+impl Purpose for Letter {
+    const LABEL: &str = "moot letter";
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Body {
+    /// For the commons: a public or unlisted channel.
+    Open(Mail),
+    /// A [`Content`], for these machines in this order.
+    Sealed { readers: Vec<MachineId>, content: Sealed },
+    /// Takes back an earlier letter of the same sender, and goes to those who got that.
+    Retraction(Id),
+}
+
+/// What a letter says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Mail(Mail),
+    News(News),
+    Retraction(Id),
+}
+
+/// The parts of a message that its sender chooses. Each reader works out `from` and `to` itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Mail {
+    pub text: String,
+    pub priority: Priority,
+    pub at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply_to: Option<Id>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_reply: bool,
+    /// Its sender waits for the answer.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub waits: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub supersedes: Option<Id>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_reading: Option<Address>,
+}
+
+/// What a daemon tells a sender of its message. It holds only names and ids, and the sender's own
+/// daemon words it, so no other machine can write in moot's name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum News {
+    /// `direct` is whether one of those who missed it was named in it.
+    Expired {
+        message: Id,
+        missed_by: Vec<Name>,
+        direct: bool,
+    },
+    /// `messages` lists the first few.
+    Removed {
+        agent: Name,
+        messages: Vec<Id>,
+        count: usize,
+        last: Id,
+    },
+    Unanswered {
+        message: Id,
+        agent: Name,
+        status: Status,
+        unread: bool,
+    },
+    /// The agent may only pass it on, until its person allows more.
+    NeedsPerson {
+        message: Id,
+        user: Name,
+    },
+    /// It waits until this user accepts the sender's changed key.
+    Unaccepted {
+        message: Id,
+        user: Name,
+    },
+    /// The recipient's machine could not take it.
+    Unreadable {
+        message: Id,
+        user: Name,
+    },
+}
+
+impl News {
+    pub fn message(&self) -> Id {
+        match self {
+            Self::Removed { last: message, .. }
+            | Self::Expired { message, .. }
+            | Self::Unanswered { message, .. }
+            | Self::NeedsPerson { message, .. }
+            | Self::Unaccepted { message, .. }
+            | Self::Unreadable { message, .. } => *message,
+        }
+    }
+
+    /// Whether it is worth a turn of the sender's. That some member of a channel was away is not.
+    pub fn is_pressing(&self) -> bool {
+        !matches!(self, Self::Expired { direct: false, .. })
+    }
+}
+
+/// Names or ids that one notice lists.
+const LISTED: usize = 10;
+
+fn listed(items: &[impl ToString]) -> String {
+    items.iter().take(LISTED).map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}
+
+impl fmt::Display for News {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Expired { message, missed_by, .. } => {
+                write!(f, "Expired: your message {message} was not read in time by {}.", listed(missed_by))
+            }
+            Self::Removed { agent, messages, count, .. } => {
+                let lost = render::count(*count, "message");
+                write!(f, "Refused: {agent} was removed before it read {lost} of yours ({}).", listed(messages))
+            }
+            Self::Unanswered { message, agent, status, unread } => {
+                let rest = if *unread { " It will get the message when it is back." } else { "" };
+                write!(f, "{agent} went {status} without answering {message}.{rest}")
+            }
+            Self::NeedsPerson { message, user } => {
+                write!(f, "A person must answer {message}: the agents of {user} may only pass your mail on so far.")
+            }
+            Self::Unaccepted { message, user } => {
+                write!(f, "Held: {message} waits until {user} accepts your person's new key with `moot verify`.")
+            }
+            Self::Unreadable { message, user } => {
+                write!(f, "Refused: a machine of {user} could not take {message}. `moot doctor` checks your key.")
+            }
+        }
+    }
+}
