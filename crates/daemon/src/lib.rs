@@ -21,7 +21,7 @@ mod wake;
 mod writer;
 
 use agentmoot_host::Home;
-use agentmoot_hub::{Db, Store, log};
+use agentmoot_hub::{Db, Location, Store, log};
 use agentmoot_protocol::{LOCAL, Result};
 
 pub use self::start::Daemon;
@@ -32,8 +32,8 @@ const MIGRATIONS: [&str; 2] = [agentmoot_hub::store::SCHEMA, include_str!("schem
 /// Checks every page of the store and the log's hash chain, and returns the log's length.
 /// A running daemon is not disturbed.
 pub fn check_store(home: &Home) -> Result<usize> {
-    let db = Db::open_reader(&home.store())?;
+    let db = Db::open_reader(&Location::File(home.store()))?;
     db.check()?;
-    let store = Store::open(db, &LOCAL)?;
+    let store = Store::open(db.into(), &LOCAL)?;
     store.mesh().db.snapshot(|| log::verify(store.mesh()))
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::mpsc::{self, SyncSender};
 
-use agentmoot_hub::{Db, Mesh, Store};
+use agentmoot_hub::{Db, Location, Mesh, Store};
 use agentmoot_protocol::{Code, Error, LOCAL, Result, limits};
 
 use crate::calls::{Call, Progress, response};
@@ -17,7 +17,8 @@ impl Reader {
     pub fn spawn(store: PathBuf) -> Result<Self> {
         let (reads, queue) = mpsc::sync_channel::<Read>(limits::GROUP);
         let serve = move || {
-            let open = || Db::open_reader(&store).and_then(|db| Store::open(db, &LOCAL));
+            let store = Location::File(store);
+            let open = || Db::open_reader(&store).and_then(|db| Store::open(db.into(), &LOCAL));
             let mut opened = None;
             for read in queue {
                 let store = opened.take().map_or_else(open, Ok);

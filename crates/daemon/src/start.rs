@@ -6,7 +6,7 @@ use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use agentmoot_host::{Home, file};
-use agentmoot_hub::{Db, Store};
+use agentmoot_hub::{Db, Location, Store};
 use agentmoot_protocol::wire::Build;
 use agentmoot_protocol::{Code, Error, LOCAL, Result, limits};
 use file_rotate::compression::Compression;
@@ -31,7 +31,7 @@ impl Daemon {
         home.create()?;
         let lock = take_lock(&home)?;
         start_log(&home);
-        let opened = Db::open(&home.store(), &MIGRATIONS).and_then(|db| Store::open(db, &LOCAL));
+        let opened = Db::open(&Location::File(home.store()), &MIGRATIONS).and_then(|db| Store::open(db.into(), &LOCAL));
         let mut store = opened.inspect_err(|error| tracing::error!(%error, "cannot start"))?;
         let state = State::load(&mut store, home.clone(), build)?;
         // With the lock held, a socket file can only be a dead daemon's.

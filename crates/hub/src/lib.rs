@@ -22,4 +22,4 @@ pub use members::Member;
 pub use rooms::{Room, RoomKind, Seat};
 pub use roster::Roster;
 pub use routes::{Actor, Handler, handler};
-pub use store::{Db, Group, Mesh, MeshId, Store, Tx};
+pub use store::{Db, Group, Location, Mesh, MeshId, Store, Tx};

@@ -143,22 +143,24 @@ pub fn verify(mesh: &Mesh) -> Result<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::tests::{add, scratch};
+    use crate::store::tests::{add, locations, open};
 
     #[test]
     fn the_first_entry_that_was_tampered_with_is_named() {
-        for tampering in [
-            "UPDATE log SET body = x'00' WHERE position % 16 = 2",
-            "UPDATE log SET at = 9 WHERE position % 16 = 2",
-            "DELETE FROM log WHERE position % 16 = 2",
-        ] {
-            let (_folder, mut store) = scratch();
-            for name in ["a", "b", "c"] {
-                store.change(Timestamp(1), |tx| add(tx, name)).unwrap();
+        locations(|location| {
+            for (mesh, tampering) in [
+                ("body", "UPDATE log SET body = hash WHERE position % 16 = 2"),
+                ("time", "UPDATE log SET at = 9 WHERE position % 16 = 2"),
+                ("gap", "DELETE FROM log WHERE position % 16 = 2"),
+            ] {
+                let mut store = open(location, mesh);
+                for name in ["a", "b", "c"] {
+                    store.change(Timestamp(1), |tx| add(tx, name)).unwrap();
+                }
+                assert_eq!(verify(store.mesh()), Ok(3));
+                store.mesh().db.run(tampering, &[]).unwrap();
+                assert!(verify(store.mesh()).unwrap_err().message.contains("entry 2 "), "{tampering}");
             }
-            assert_eq!(verify(store.mesh()), Ok(3));
-            store.mesh().db.run(tampering, &[]).unwrap();
-            assert!(verify(store.mesh()).unwrap_err().message.contains("entry 2 "), "{tampering}");
-        }
+        });
     }
 }

@@ -43,21 +43,24 @@ fn delete(tx: &Tx, entry: &Entry) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::tests::{add, scratch};
+    use crate::store::tests::{add, on_both};
 
     #[test]
     fn the_chain_goes_on_from_the_checkpoint() {
-        let (_folder, mut store) = scratch();
-        for (at, name) in [(1, "a"), (2, "b"), (3, "c")] {
-            store.change(Timestamp(at), |tx| add(tx, name)).unwrap();
-        }
-        let mut prune_before = |at| {
-            store.change(Timestamp(9), |tx| Ok((prune(tx, Seq::START, Timestamp(at), |_, _| false)?, log::verify(tx)?)))
-        };
-        assert_eq!(prune_before(3), Ok((Some(Seq(2)), 1)));
-        assert_eq!(prune_before(9), Ok((Some(Seq(3)), 0)));
-        assert_eq!(log::head(store.mesh()).unwrap().seq, Seq(3));
-        store.change(Timestamp(10), |tx| add(tx, "d")).unwrap();
-        assert_eq!(log::verify(store.mesh()), Ok(1));
+        on_both(|mut store| {
+            for (at, name) in [(1, "a"), (2, "b"), (3, "c")] {
+                store.change(Timestamp(at), |tx| add(tx, name)).unwrap();
+            }
+            let mut prune_before = |at| {
+                store.change(Timestamp(9), |tx| {
+                    Ok((prune(tx, Seq::START, Timestamp(at), |_, _| false)?, log::verify(tx)?))
+                })
+            };
+            assert_eq!(prune_before(3), Ok((Some(Seq(2)), 1)));
+            assert_eq!(prune_before(9), Ok((Some(Seq(3)), 0)));
+            assert_eq!(log::head(store.mesh()).unwrap().seq, Seq(3));
+            store.change(Timestamp(10), |tx| add(tx, "d")).unwrap();
+            assert_eq!(log::verify(store.mesh()), Ok(1));
+        });
     }
 }

@@ -111,3 +111,6 @@ pub const HEARTBEAT: Span = Span::seconds(5);
 pub const DEAD_LINK: Span = Span::seconds(20);
 /// How long a call waits for a hub, or for another machine, before it answers without.
 pub const HUB_PATIENCE: Span = Span::seconds(3);
+
+/// How long a store waits for its database to connect, to answer or to give up a lock.
+pub const DATABASE_WAIT: std::time::Duration = std::time::Duration::from_secs(30);

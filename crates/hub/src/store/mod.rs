@@ -1,7 +1,11 @@
 //! The store of one mesh, and the transactions that change it.
 
 mod db;
+mod postgres;
 mod retry;
+mod sqlite;
+#[cfg(test)]
+pub(crate) mod tests;
 mod value;
 
 use std::ops::Deref;
@@ -9,8 +13,9 @@ use std::rc::Rc;
 
 use agentmoot_protocol::{Name, Result, Seq, Timestamp};
 
-pub use self::db::Db;
+use self::db::Purpose;
 pub(crate) use self::db::damaged;
+pub use self::db::{Db, Location};
 pub use self::value::{Column, Param, Row, Value};
 use crate::log::{self, Entry, Head};
 
@@ -37,7 +42,18 @@ pub struct Mesh {
     pub id: MeshId,
 }
 
-/// The one writer of a mesh.
+impl Mesh {
+    /// The names of a store's meshes, in order.
+    pub fn names(db: &Db) -> Result<Vec<Name>> {
+        db.all("SELECT name FROM meshes ORDER BY name", &[])
+    }
+
+    pub fn find(db: &Rc<Db>, name: &Name) -> Result<Option<Self>> {
+        Ok(db.one("SELECT id FROM meshes WHERE name = ?1", &[name])?.map(|id| Self { db: db.clone(), id }))
+    }
+}
+
+/// Writes to one mesh. Stores that share a connection take turns: one group is open at a time.
 pub struct Store {
     mesh: Mesh,
     head: Head,
@@ -45,16 +61,13 @@ pub struct Store {
 
 impl Store {
     /// Opens the mesh of this name, making it if need be.
-    pub fn open(db: Db, name: &Name) -> Result<Self> {
-        let find = || db.one("SELECT id FROM meshes WHERE name = ?1", &[name]);
-        let id = match find()? {
-            Some(id) => id,
-            None => db.exactly_one(
-                "INSERT INTO meshes (name, checkpoint, checkpoint_hash) VALUES (?1, 0, ?2) RETURNING id",
-                &[name, &Head::START.hash],
-            )?,
+    pub fn open(db: Rc<Db>, name: &Name) -> Result<Self> {
+        let Some(mesh) = Mesh::find(&db, name)? else {
+            let sql =
+                "INSERT INTO meshes (name, checkpoint, checkpoint_hash) VALUES (?1, 0, ?2) ON CONFLICT DO NOTHING";
+            db.transact(Purpose::Setup, || db.run(sql, &[name, &Head::START.hash]).map(drop))?;
+            return Self::open(db, name);
         };
-        let mesh = Mesh { db: Rc::new(db), id };
         Ok(Self { head: log::head(&mesh)?, mesh })
     }
 
@@ -62,6 +75,7 @@ impl Store {
         &self.mesh
     }
 
+    /// The newest entry as of this store's last commit.
     pub fn head(&self) -> Seq {
         self.head.seq
     }
@@ -69,7 +83,7 @@ impl Store {
     /// Starts a group of changes that will share one commit, and so one fsync.
     pub fn group(&mut self, now: Timestamp) -> Group<'_> {
         let tx = Tx { mesh: self.mesh.clone(), now, head: self.head, entries: Vec::new() };
-        Group { store: self, tx, begun: false, hasty: false, failure: None }
+        Group { store: self, tx, begun: false, moved: false, hasty: false, failure: None }
     }
 
     /// Makes one change and commits it.
@@ -108,6 +122,8 @@ pub struct Group<'a> {
     store: &'a mut Store,
     tx: Tx,
     begun: bool,
+    /// Whether it found another head than the store's.
+    moved: bool,
     hasty: bool,
     /// What made the database give up the whole transaction, such as a full disk.
     failure: Option<agentmoot_protocol::Error>,
@@ -125,16 +141,28 @@ impl Group<'_> {
         self.begun && self.hasty
     }
 
+    /// Waits for the mesh's other writers and shuts them out, as the first change would.
+    ///
+    /// If the log has moved without this store, returns the last entry that the store knew. That comes of
+    /// another writer, or of a commit that was stored although its answer was lost. Whoever keeps state
+    /// that follows the log asks before any change, and catches up. Each group says so until one commits.
+    pub fn begin(&mut self) -> Result<Option<Seq>> {
+        if !self.begun {
+            let mesh = &self.store.mesh;
+            mesh.db.begin(Purpose::Mesh { id: mesh.id, hasty: self.hasty })?;
+            self.tx.head = log::head(mesh).inspect_err(|_| mesh.db.abandon())?;
+            (self.begun, self.moved) = (true, self.tx.head != self.store.head);
+        }
+        Ok(self.moved.then_some(self.store.head.seq))
+    }
+
     /// Makes one change, whole or not at all. Its failure leaves the others standing.
     pub fn change<T>(&mut self, change: impl FnOnce(&mut Tx) -> Result<T>) -> Result<T> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
+        self.begin()?;
         let db = &self.store.mesh.db;
-        if !self.begun {
-            db.begin(self.hasty)?;
-            self.begun = true;
-        }
         let (head, entries) = (self.tx.head, self.tx.entries.len());
         let outcome = db.run("SAVEPOINT change", &[]).and_then(|_| change(&mut self.tx));
         let mut closed = Ok(0);
@@ -154,7 +182,8 @@ impl Group<'_> {
         &self.tx.entries
     }
 
-    /// Puts every change on disk, and returns their entries. If it fails, none of them happened.
+    /// Puts every change on disk, and returns their entries. If it fails, none of them happened, unless
+    /// PostgreSQL was lost just then: the next group's [`Group::begin`] tells.
     pub fn commit(mut self) -> Result<Vec<Entry>> {
         if let Some(failure) = self.failure.take() {
             return Err(failure);
@@ -169,53 +198,8 @@ impl Group<'_> {
 
 impl Drop for Group<'_> {
     fn drop(&mut self) {
-        self.store.mesh.db.abandon();
-    }
-}
-
-#[cfg(test)]
-pub(crate) mod tests {
-    use agentmoot_protocol::{Code, Kind};
-
-    use super::*;
-    use crate::members;
-
-    pub fn scratch() -> (tempfile::TempDir, Store) {
-        let folder = tempfile::tempdir().unwrap();
-        let db = Db::open(&folder.path().join("hub.db"), &[SCHEMA]).unwrap();
-        (folder, Store::open(db, &Name::known("test")).unwrap())
-    }
-
-    pub fn add(tx: &mut Tx, name: &str) -> Result<crate::MemberId> {
-        members::add(tx, name.parse().unwrap(), Kind::Person, None)
-    }
-
-    #[test]
-    fn a_failed_change_leaves_no_gap_and_spares_its_group() {
-        let (_folder, mut store) = scratch();
-        let mut group = store.group(Timestamp(1));
-        group.change(|tx| add(tx, "a")).unwrap();
-        group.change(|tx| add(tx, "b").and(Err::<(), _>(Code::Conflict.error("no", "")))).unwrap_err();
-        group.change(|tx| add(tx, "c")).unwrap();
-        let numbers: Vec<_> = group.commit().unwrap().iter().map(|entry| entry.seq.0).collect();
-        assert_eq!(numbers, [1, 2]);
-        assert_eq!(members::all(store.mesh()).unwrap().len(), 2);
-        assert_eq!(log::verify(store.mesh()), Ok(2));
-    }
-
-    #[test]
-    fn a_group_that_is_dropped_changes_nothing() {
-        let (_folder, mut store) = scratch();
-        store.group(Timestamp(1)).change(|tx| add(tx, "a")).unwrap();
-        assert_eq!(store.change(Timestamp(2), |tx| add(tx, "a")).unwrap().0, Seq(1));
-    }
-
-    #[test]
-    fn a_store_from_a_newer_moot_is_refused() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("hub.db");
-        Db::open(&path, &[SCHEMA, "CREATE TABLE later (x)"]).unwrap();
-        let error = Db::open(&path, &[SCHEMA]).err().unwrap();
-        assert!(error.message.contains("newer moot"), "{error}");
+        if self.begun {
+            self.store.mesh.db.abandon();
+        }
     }
 }

@@ -1,3 +1,5 @@
+-- Written for SQLite. postgres.rs translates the types and table options, which must be in capitals.
+
 CREATE TABLE meshes (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
