@@ -1,13 +1,15 @@
 //! The daemon: one for each user and machine. It hosts the `local` mesh, keeps the mailboxes, and
 //! decides when each agent is woken.
 //!
-//! Three threads share the work. [`socket`] reads the fronts' frames; [`writer`] owns all state and
-//! the store's one writing connection; [`reader`] runs the reads that need the store alone.
+//! Four threads share the work. [`socket`] reads the fronts' frames; [`writer`] owns all state and
+//! the store's one writing connection; [`reader`] runs the reads that need the store alone, with
+//! a second thread for searches.
 
 mod agents;
 mod calls;
 mod channels;
 mod chores;
+mod history;
 mod mail;
 mod overview;
 mod reader;

@@ -33,6 +33,9 @@ pub fn prune(state: &State, group: &mut Group) -> Effect {
     Box::new(move |state, committed| {
         let step = committed.clone().and(step).inspect_err(|error| tracing::warn!(%error, "history was not pruned"));
         let (next, interval) = step.unwrap_or((None, INTERVAL));
+        if next.is_none() && state.chores.pruning.0 != Seq::START {
+            state.reader.tidy_index();
+        }
         state.chores.pruning = Pass(next.unwrap_or_default());
         state.chores.plan(Chore::Prune, state.now + if next.is_some() { PAUSE } else { interval });
     })

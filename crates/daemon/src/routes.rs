@@ -9,13 +9,15 @@ use agentmoot_protocol::{Code, Result, wire};
 
 use crate::calls::{Call, Progress, Step};
 use crate::state::State;
-use crate::{agents, channels, mail, overview, settings};
+use crate::{agents, channels, history, mail, overview, settings};
 
 fn own() -> Vec<Route> {
     vec![
         Route::new(mail::send),
         waiting(mail::inbox),
-        waiting(mail::tail),
+        waiting(history::tail),
+        aside(history::history),
+        aside(history::search),
         live(mail::get),
         live(mail::trace),
         change(mail::retract),
@@ -79,6 +81,11 @@ fn live<O: Operation>(handle: Live<O, O::Output>) -> Route {
     Route::new(move |_, _, _, op: O| {
         Ok(Box::new(move |state, call| Ok(Progress::Done(wire::encode(&handle(state, call, &op)?)))))
     })
+}
+
+/// Runs after the commit, and hands the call to another thread.
+fn aside<O: Operation + Clone>(handle: fn(&State, &Call, O) -> Result<Progress>) -> Route {
+    Route::new(move |_, _, _, op: O| Ok(Box::new(move |state, call| handle(state, call, op.clone()))))
 }
 
 /// Changes the store, once for each key. What it stored of any agent is then read again.

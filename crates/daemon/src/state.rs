@@ -98,7 +98,7 @@ impl State {
         chores.plan(Chore::Prune, now);
         chores.plan(Chore::NoteDeaths, now);
         let mut state = Self {
-            reader: Reader::spawn(home.store())?,
+            reader: Reader::spawn(&home)?,
             head: store.head(),
             started: now,
             fronts: BTreeMap::new(),
@@ -135,7 +135,10 @@ impl State {
             self.stirred = true;
             match event {
                 Event::Posted(post) => self.arrive(seq, post),
-                Event::Retracted { post } => self.drop_unread(post),
+                Event::Retracted { post } => {
+                    self.drop_unread(post);
+                    self.reader.tidy_index();
+                }
                 Event::Opened { .. } => has_new_room = true,
                 Event::Added { .. } => changed.extend([MemberId(seq)]),
                 Event::Renamed { member, .. }

@@ -62,6 +62,11 @@ impl Home {
         self.state.join("moot.db")
     }
 
+    /// It can be made again from the store.
+    pub fn search_index(&self) -> PathBuf {
+        self.state.join("search.db")
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.state.join("daemon.sock")
     }

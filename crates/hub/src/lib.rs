@@ -5,7 +5,6 @@
 
 mod channels;
 mod event;
-mod history;
 pub mod log;
 pub mod members;
 pub mod posts;
@@ -16,7 +15,6 @@ mod routes;
 pub mod store;
 
 pub use event::{Event, MemberId, Post, RoomId, SeatId};
-pub use history::readable;
 pub use log::Entry;
 pub use members::Member;
 pub use rooms::{Room, RoomKind, Seat};

@@ -2,7 +2,7 @@
 
 use agentmoot_protocol::{Result, Seq, Timestamp, limits};
 
-use crate::{Entry, Post, Tx, log};
+use crate::{Entry, Mesh, Post, Tx, log};
 
 /// Entries in one step, so that no send waits long behind it.
 const STEP: usize = 200;
@@ -28,6 +28,11 @@ pub fn prune(tx: &mut Tx, after: Seq, cutoff: Timestamp, keep: impl Fn(Seq, &Pos
         tx.db.run("DELETE FROM answers WHERE mesh = ?1 AND at < ?2", &[&tx.id, &(tx.now - limits::RETRY_WINDOW)])?;
     }
     Ok(last)
+}
+
+/// The newest entry that pruning has passed. Whatever is left up to here was spared.
+pub fn pruned_through(mesh: &Mesh) -> Result<Seq> {
+    log::checkpoint(mesh).map(|checkpoint| checkpoint.seq)
 }
 
 fn delete(tx: &Tx, entry: &Entry) -> Result<()> {

@@ -168,6 +168,6 @@ pub(crate) fn leave(tx: &mut Tx, member: MemberId, room: RoomId) -> Result<bool>
     tx.db.run("UPDATE seats SET until = ?3 WHERE mesh = ?1 AND id = ?2", &[&tx.id, &seat, &until]).map(|_| true)
 }
 
-pub(crate) fn not_joined(target: &Target) -> Error {
+pub fn not_joined(target: &Target) -> Error {
     Code::Forbidden.error(format!("you are not in {target}"), format!("Join it first: `moot channel join '{target}'`."))
 }

@@ -7,7 +7,7 @@ use agentmoot_protocol::catalogue::{self, Operation};
 use agentmoot_protocol::render::Reader;
 use agentmoot_protocol::{Kind, Result, Timestamp, wire};
 
-use crate::{MemberId, Mesh, Tx, channels, history};
+use crate::{MemberId, Mesh, Tx, channels};
 
 /// Who calls, as vouched for by their machine. It comes from the connection, never from the input.
 #[derive(Clone, Copy, Debug)]
@@ -28,9 +28,8 @@ pub enum Handler {
 }
 
 pub fn handler(name: &str) -> Option<&'static Handler> {
-    static HANDLERS: LazyLock<HashMap<&str, Handler>> = LazyLock::new(|| {
-        HashMap::from([change(channels::create), change(channels::leave), read(channels::list), read(history::history)])
-    });
+    static HANDLERS: LazyLock<HashMap<&str, Handler>> =
+        LazyLock::new(|| HashMap::from([change(channels::create), change(channels::leave), read(channels::list)]));
     HANDLERS.get(name)
 }
 

@@ -13,6 +13,8 @@ pub const NAME: usize = 64;
 pub const LABEL: usize = 200;
 /// Addresses in one `send`.
 pub const TARGETS: usize = 64;
+/// The words of one search.
+pub const QUERY: usize = KIB;
 /// The longest duration, which keeps every sum of times far from overflow.
 pub const SPAN: Span = Span::days(3650);
 
@@ -56,6 +58,8 @@ pub const COUNTED: usize = 1_000;
 pub const HOOK: Span = Span::millis(150);
 /// How long a front waits for a daemon to start, or to answer a call that does not wait.
 pub const PATIENCE: Span = Span::seconds(10);
+/// How long a front waits for a search, which reads the whole log while there is no index.
+pub const SEARCH: Span = Span::seconds(600);
 /// How long a new daemon holds calls for running servers to reconnect. They try every 400 ms.
 pub const RECONNECTING: Span = Span::seconds(1);
 /// An MCP wait ends before the shortest tool time-out among the clients, which is 60 s.

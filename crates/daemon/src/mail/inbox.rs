@@ -1,9 +1,9 @@
 //! Mail coming in and being read: `inbox` and `message get`.
 
-use agentmoot_hub::{MemberId, Post, RoomKind, posts};
+use agentmoot_hub::{MemberId, Post, posts};
 use agentmoot_protocol::ops::mail::{Fetched, Inbox, Mail, MessageGet};
 use agentmoot_protocol::render::count;
-use agentmoot_protocol::{Id, Kind, Level, Message, Result, Seq, limits};
+use agentmoot_protocol::{Id, Level, Message, Result, Seq, limits};
 
 use super::{Filter, Step};
 use crate::calls::{Call, Caller};
@@ -107,13 +107,8 @@ impl State {
         }
     }
 
-    /// Whether the caller may see a post: the person sees all of this machine's, and an agent its own
-    /// mail and the channels.
     pub fn may_see(&self, caller: &Caller, seq: Seq, post: &Post) -> bool {
-        let in_channel =
-            || self.roster.rooms().iter().any(|room| room.kind == RoomKind::Channel && post.rooms.contains(&room.id));
-        let received = || self.agents.get(&caller.member).is_some_and(|agent| agent.mailbox.reach(seq, post).is_some());
-        caller.kind == Kind::Person || post.sender == caller.member || received() || in_channel()
+        self.sight(caller).sees(seq, post)
     }
 
     /// The post with this id. One that the caller may not see looks like one that does not exist.

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use agentmoot_hub::{MemberId, Mesh, Post, RoomId, rooms};
+use agentmoot_hub::{MemberId, Mesh, Post, RoomId, Seat, rooms};
 use agentmoot_protocol::wire::Ticket;
 use agentmoot_protocol::{Level, Priority, Result, Seq, Timestamp, limits};
 
@@ -105,6 +105,11 @@ impl Mailbox {
     /// The terms of the seat that is held in a room.
     pub fn terms(&self, room: RoomId) -> Option<Terms> {
         self.lane(room, Priority::Next, Seq::END).map(|lane| lane.terms)
+    }
+
+    /// Every seat that it holds or has held, with its level.
+    pub fn seats(&self) -> impl Iterator<Item = (&Seat, Level)> {
+        self.lanes.iter().filter(|lane| lane.priority == Priority::Next).map(|lane| (&lane.seat, lane.terms.level))
     }
 
     pub fn is_unread(&self, room: RoomId, priority: Priority, seq: Seq) -> bool {

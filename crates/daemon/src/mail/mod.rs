@@ -9,11 +9,10 @@ mod questions;
 mod retract;
 mod send;
 mod store;
-mod tail;
 mod trace;
 
 pub use self::expiry::expire;
-pub use self::inbox::{get, inbox};
+pub use self::inbox::{at_level, get, inbox};
 pub use self::lane::Step;
 pub use self::mailbox::{Filter, Mailbox};
 pub use self::marks::save_marks;
@@ -21,5 +20,4 @@ pub use self::questions::{follow_up, watch};
 pub use self::retract::retract;
 pub use self::send::send;
 pub use self::store::notice;
-pub use self::tail::tail;
 pub use self::trace::trace;

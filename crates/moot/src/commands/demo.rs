@@ -6,7 +6,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use agentmoot_client::{Client, Dial};
 use agentmoot_host::{Home, Program};
-use agentmoot_protocol::ops::channels::Tail;
+use agentmoot_protocol::ops::history::Tail;
 use agentmoot_protocol::ops::mail::Trace;
 use agentmoot_protocol::ops::setup::{Demo, Exchange};
 use agentmoot_protocol::ops::status::Ping;

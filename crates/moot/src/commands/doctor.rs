@@ -90,7 +90,7 @@ fn modes(home: &Home) -> Result<String> {
     let folder = home.folder();
     let entries = fs::read_dir(folder).map_err(|cause| Error::io(format_args!("read {}", folder.display()), cause))?;
     let is_moots = |entry: &fs::DirEntry| {
-        ["moot.db", "daemon."].iter().any(|start| entry.file_name().to_string_lossy().starts_with(start))
+        ["moot.db", "search.db", "daemon."].iter().any(|start| entry.file_name().to_string_lossy().starts_with(start))
     };
     let files = entries.flatten().filter(is_moots).map(|entry| (entry.path(), 0o077));
     for (path, forbidden) in files.chain([(folder.into(), 0o022)]) {

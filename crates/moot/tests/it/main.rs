@@ -12,6 +12,7 @@ mod mcp;
 mod model;
 mod operations;
 mod real;
+mod searching;
 mod status;
 mod storage;
 mod waking;

@@ -1,6 +1,4 @@
-//! Channels and groups, and what was said in them.
-
-use std::num::NonZeroUsize;
+//! Channels and groups.
 
 use clap::Args;
 use schemars::JsonSchema;
@@ -8,15 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalogue::{Effect, Entry, Operation, Site, Spec};
 use crate::render::{Page, Render, count};
-use crate::{Id, Level, Message, Result, Seq, Span, Target, quote};
+use crate::{Level, Result, Target, quote};
 
 pub(super) const ALL: &[Entry] = &[
     Entry::of::<ChannelCreate>(),
     Entry::of::<ChannelJoin>(),
     Entry::of::<ChannelLeave>(),
     Entry::of::<ChannelList>(),
-    Entry::of::<History>(),
-    Entry::of::<Tail>(),
 ];
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
@@ -180,86 +176,5 @@ impl Render for Channels {
                 members,
             ]
         }));
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
-pub struct History {
-    /// A #channel, or an @group that you are in
-    pub channel: Target,
-    /// Only the last so many seconds
-    #[arg(long, value_name = "T")]
-    pub since: Option<Span>,
-    /// Only what came before the message with this id
-    #[arg(long, value_name = "ID")]
-    pub before: Option<Id>,
-    /// At most this many messages (100 unless since is given)
-    #[arg(long, value_name = "N")]
-    pub limit: Option<NonZeroUsize>,
-}
-
-impl Operation for History {
-    const SPEC: Spec =
-        Spec::new(Site::Hub, "history", "Show the earlier messages of a channel", "history build --since 2h")
-            .for_agents();
-    type Output = Past;
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Past {
-    /// Oldest first.
-    pub messages: Vec<Message>,
-    /// There are earlier ones.
-    pub more: bool,
-}
-
-impl Render for Past {
-    fn render(&self, page: &mut Page) {
-        match self.messages.first() {
-            Some(first) if self.more => page.aside(format_args!("There is more before {}.", first.id)),
-            Some(_) => {}
-            None => page.aside("No messages."),
-        }
-        self.messages.iter().for_each(|message| page.message(message));
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
-pub struct Tail {
-    /// One channel or group; without it, all that you may see
-    pub channel: Option<Target>,
-    /// The cursor of an earlier answer; without it, the last ten messages come first
-    #[arg(long, value_name = "CURSOR")]
-    pub after: Option<i64>,
-}
-
-impl Operation for Tail {
-    const SPEC: Spec =
-        Spec::new(Site::Daemon, "tail", "Watch messages as they are sent, reading nobody's mail", "tail build")
-            .for_agents()
-            .stream();
-    type Output = Tailed;
-
-    fn wait(&self) -> Span {
-        Span::days(1)
-    }
-
-    fn then(&self, output: &Tailed) -> Option<Self> {
-        Some(Self { after: Some(output.cursor.0), ..self.clone() })
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Tailed {
-    pub messages: Vec<Message>,
-    pub cursor: Seq,
-}
-
-impl Render for Tailed {
-    fn render(&self, page: &mut Page) {
-        self.messages.iter().for_each(|message| page.message(message));
-        if page.reader == crate::render::Reader::Model {
-            page.line(format_args!("cursor {}", self.cursor.0));
-        }
     }
 }

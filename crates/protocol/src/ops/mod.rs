@@ -8,6 +8,7 @@ pub mod agents;
 pub mod channels;
 pub mod config;
 pub mod daemon;
+pub mod history;
 pub mod launch;
 pub mod mail;
 pub mod setup;
@@ -19,8 +20,17 @@ use crate::catalogue::Entry;
 use crate::render::{Page, Render};
 use crate::{Code, Result, limits};
 
-pub(crate) const FAMILIES: &[&[Entry]] =
-    &[mail::ALL, agents::ALL, channels::ALL, status::ALL, launch::ALL, setup::ALL, config::ALL, daemon::ALL];
+pub(crate) const FAMILIES: &[&[Entry]] = &[
+    mail::ALL,
+    agents::ALL,
+    channels::ALL,
+    history::ALL,
+    status::ALL,
+    launch::ALL,
+    setup::ALL,
+    config::ALL,
+    daemon::ALL,
+];
 
 /// The output of an operation that has nothing to say, or has said it on its own.
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,13 +1,11 @@
 //! Every query of the hub, on both databases.
 
-use agentmoot_protocol::ops::channels::History;
-use agentmoot_protocol::render::Reader;
 use agentmoot_protocol::wire::Project;
 use agentmoot_protocol::{Code, Id, Message, Priority};
 
 use super::*;
 use crate::posts::Stretch;
-use crate::{Actor, Post, RoomId, RoomKind, Roster, history, posts, retention, rooms};
+use crate::{Post, RoomId, RoomKind, Roster, posts, retention, rooms};
 
 /// Runs a test as one change, on each database.
 fn in_a_change(test: impl Fn(&mut Tx) -> Result<()>) {
@@ -83,16 +81,14 @@ fn posts_are_found_by_id_room_sender_and_what_they_answer() {
 }
 
 #[test]
-fn history_keeps_any_text_and_leaves_out_what_was_retracted() {
+fn a_post_keeps_any_text_until_it_is_retracted() {
     in_a_change(|tx| {
         let (ann, room) = (add(tx, "ann")?, rooms::find_or_open(tx, RoomKind::Channel, "dev")?.id);
-        say(tx, ann, room, "a\0'?1'", None)?;
+        let odd = say(tx, ann, room, "a\0'?1'", None)?;
         let oops = say(tx, ann, room, "oops", None)?;
         posts::retract(tx, oops, posts::at(tx, oops)?.unwrap())?;
-        let actor = Actor { member: ann, kind: Kind::Person, reader: Reader::Program, now: tx.now };
-        let past =
-            history::history(tx, &actor, History { channel: "#dev".parse()?, since: None, before: None, limit: None })?;
-        assert_eq!(past.messages.iter().map(|message| &message.text).collect::<Vec<_>>(), ["a\0'?1'"]);
+        let text = |seq| posts::at(tx, seq).unwrap().unwrap().message.text;
+        assert_eq!([odd, oops].map(text), ["a\0'?1'", ""]);
         Ok(())
     });
 }

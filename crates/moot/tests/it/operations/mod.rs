@@ -5,6 +5,7 @@
 mod agents;
 mod channels;
 mod daemon;
+mod history;
 mod launch;
 mod mail;
 mod setup;

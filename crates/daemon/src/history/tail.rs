@@ -1,7 +1,7 @@
 //! `tail`: follows the log from a cursor, so a slow watcher holds nothing up and misses nothing.
 
 use agentmoot_hub::{Entry, log, posts};
-use agentmoot_protocol::ops::channels::{Tail, Tailed};
+use agentmoot_protocol::ops::history::{Tail, Tailed};
 use agentmoot_protocol::{Result, Seq};
 
 use crate::calls::Call;
@@ -13,16 +13,16 @@ const RECENT: usize = 10;
 const STEP: usize = 256;
 
 pub fn tail(state: &mut State, call: &mut Call, op: &Tail) -> Result<Option<Tailed>> {
-    let (mesh, actor) = (&state.mesh, call.caller.actor(state.now));
-    let room = op.channel.as_ref().map(|channel| agentmoot_hub::readable(mesh, &actor, channel)).transpose()?;
+    let (mesh, reader, sight) = (&state.mesh, call.caller.reader, state.sight(&call.caller));
+    let room = op.channel.as_ref().map(|channel| state.readable(call, channel)).transpose()?;
     let posts_of = |entries: &mut dyn Iterator<Item = Result<Entry>>| {
-        let seen = |entry: Entry| entry.post().is_some_and(|post| state.may_see(&call.caller, entry.seq, post));
+        let seen = |entry: Entry| entry.post().is_some_and(|post| sight.sees(entry.seq, post));
         entries.take(STEP).map(|entry| entry.map(|entry| (entry.seq, seen(entry)))).collect::<Result<Vec<_>>>()
     };
     let wanted = |seqs: Vec<Seq>| seqs.into_iter().map(|seq| (seq, true)).collect();
-    let mut looked_at: Vec<(Seq, bool)> = match (&room, op.after.map(Seq)) {
-        (Some(room), Some(after)) => wanted(posts::oldest(mesh, &[room.id], after, STEP)?),
-        (Some(room), None) => wanted(posts::newest(mesh, &[room.id], Seq::END, RECENT)?),
+    let mut looked_at: Vec<(Seq, bool)> = match (room, op.after.map(Seq)) {
+        (Some(room), Some(after)) => wanted(posts::oldest(mesh, &[room], after, STEP)?),
+        (Some(room), None) => wanted(posts::newest(mesh, &[room], Seq::END, RECENT)?),
         (None, Some(after)) => posts_of(&mut log::after(mesh, after))?,
         (None, None) => {
             posts_of(&mut log::before(mesh, Seq::END))?.into_iter().filter(|(_, seen)| *seen).take(RECENT).collect()
@@ -36,12 +36,13 @@ pub fn tail(state: &mut State, call: &mut Call, op: &Tail) -> Result<Option<Tail
     let (mut tailed, mut used) = (Tailed { messages: Vec::new(), cursor }, 0);
     for (seq, _) in looked_at.into_iter().filter(|(_, seen)| *seen) {
         let Some(post) = posts::at(mesh, seq)?.filter(|post| post.message.retracted_at.is_none()) else { continue };
-        used += actor.reader.cost(&post.message, state.now);
-        if used > actor.reader.page() && !tailed.messages.is_empty() {
+        let message = sight.show(seq, post);
+        used += reader.cost(&message, state.now);
+        if used > reader.page() && !tailed.messages.is_empty() {
             tailed.cursor = Seq(seq.0 - 1);
             break;
         }
-        tailed.messages.push(post.message);
+        tailed.messages.push(message);
     }
     Ok(Some(tailed))
 }
