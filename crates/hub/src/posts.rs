@@ -125,6 +125,13 @@ pub fn oldest(mesh: &Mesh, rooms: &[RoomId], after: Seq, limit: usize) -> Result
     Ok(seqs)
 }
 
+/// All posts of one sender within a range of the log, oldest first. No index leads to them, so it
+/// passes over the row of every post, though over no text.
+pub fn sent_by(mesh: &Mesh, sender: MemberId, after: Seq, through: Seq) -> Result<Vec<Seq>> {
+    let sql = "SELECT DISTINCT seq FROM posts WHERE mesh = ?1 AND sender = ?2 AND seq > ?3 AND seq <= ?4 ORDER BY seq";
+    mesh.db.all(sql, &[&mesh.id, &sender, &after, &through])
+}
+
 fn across(rooms: &[RoomId], query: impl Fn(Stretch) -> Result<Vec<Seq>>) -> Result<Vec<Seq>> {
     let stretches = rooms.iter().flat_map(|room| Priority::ALL.map(|priority| Stretch::whole(*room, priority)));
     let mut seqs = stretches.map(query).collect::<Result<Vec<_>>>()?.concat();

@@ -1,9 +1,11 @@
 //! The part of the log that a call asks for, and the ways through it.
 
+use std::collections::BTreeSet;
+
 use agentmoot_hub::{Entry, Event, Mesh, Post, RoomId, log, posts};
 use agentmoot_protocol::ops::history::Extent;
 use agentmoot_protocol::render::Reader;
-use agentmoot_protocol::{Id, Message, Result, Seq, Span, Target, Timestamp};
+use agentmoot_protocol::{Error, Id, Message, Result, Seq, Span, Target, Timestamp};
 
 use super::sight::Sight;
 use crate::calls::Call;
@@ -11,6 +13,8 @@ use crate::state::State;
 
 /// Posts that are looked up at a time.
 pub const STEP: usize = 256;
+/// Entries that are quicker to read one by one than to choose among.
+const FEW: i64 = 4096;
 
 /// One room, or all that the caller may see.
 pub struct Scope {
@@ -67,9 +71,15 @@ impl Scope {
     /// The entries of an extent that may be in scope, newest first.
     pub fn backwards(&self, mesh: &Mesh, extent: Extent) -> impl Iterator<Item = Visit> {
         let end = Seq(extent.through.0.min(self.head.0) + 1);
-        let visits: Box<dyn Iterator<Item = Visit>> = match self.room {
-            Some(room) => Box::new(listed(mesh, end, move |before| posts::newest(mesh, &[room], before, STEP))),
-            None => Box::new(log::before(mesh, end).map(visit)),
+        let visits: Box<dyn Iterator<Item = Visit>> = match (self.room, self.sight.rooms()) {
+            (Some(room), _) => Box::new(listed(mesh, end, move |before| posts::newest(mesh, &[room], before, STEP))),
+            (None, Some(rooms)) if end.0.saturating_sub(extent.after.0) > FEW => {
+                let sent = posts::sent_by(mesh, self.sight.member, extent.after, extent.through);
+                Box::new(listed(mesh, end, move |before| {
+                    newest_of(mesh, &rooms, sent.as_ref().map_err(Error::clone)?, before)
+                }))
+            }
+            (None, _) => Box::new(log::before(mesh, end).map(visit)),
         };
         visits.take_while(move |visit| !matches!(visit, Ok((seq, _)) if *seq <= extent.after))
     }
@@ -120,6 +130,13 @@ pub fn listed(mesh: &Mesh, start: Seq, list: impl Fn(Seq) -> Result<Vec<Seq>>) -
         last = batch.next()?;
         Some(posts::at(mesh, last).map(|post| (last, post)))
     })
+}
+
+/// The newest posts before an entry that went to one of `rooms` or are among `others`, which are in order.
+fn newest_of(mesh: &Mesh, rooms: &[RoomId], others: &[Seq], before: Seq) -> Result<Vec<Seq>> {
+    let mut seqs = BTreeSet::from_iter(posts::newest(mesh, rooms, before, STEP)?);
+    seqs.extend(others[..others.partition_point(|seq| *seq < before)].iter().rev().take(STEP));
+    Ok(seqs.into_iter().rev().take(STEP).collect())
 }
 
 fn visit(entry: Result<Entry>) -> Visit {

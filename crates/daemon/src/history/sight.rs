@@ -11,7 +11,7 @@ use crate::state::State;
 
 /// What one caller may see. It borrows nothing, so it can go to another thread.
 pub struct Sight {
-    member: MemberId,
+    pub member: MemberId,
     everything: bool,
     /// The rooms in which it may see every post.
     open: BTreeSet<RoomId>,
@@ -50,6 +50,12 @@ impl Sight {
             || post.sender == self.member
             || post.rooms.iter().any(|room| self.open.contains(room))
             || self.level(seq, post).is_some()
+    }
+
+    /// Unless it sees everything: the rooms that hold all it sees, apart from what it sent itself.
+    pub fn rooms(&self) -> Option<Vec<RoomId>> {
+        let rooms = self.open.iter().copied().chain(self.seats.iter().map(|(seat, _)| seat.room));
+        (!self.everything).then(|| BTreeSet::from_iter(rooms).into_iter().collect())
     }
 
     /// A post's message, with the level at which it came as mail: looking it up lifts no limit.

@@ -73,6 +73,10 @@ fn only_a_search_makes_or_feeds_the_index_and_it_covers_what_was_just_sent() {
 #[test]
 fn a_long_log_is_searched_and_exported_whole_while_it_is_indexed() {
     let machine = machine(&["oldest needle"]);
+    machine.mailboxes(&["api", "web"]);
+    for line in ["--as api send web sent", "send web private", "send api received"] {
+        machine.moot(line).text();
+    }
     let mut bulk = machine.agent("bulk").start();
     bulk.call("channel.join", json!({ "channel": "#build" })).unwrap();
     for batch in 0..50 {
@@ -86,6 +90,9 @@ fn a_long_log_is_searched_and_exported_whole_while_it_is_indexed() {
     for line in ["history --export", "history build --export"] {
         assert_eq!(machine.moot(line).text().matches("│ straw").count(), 5000);
     }
+    let seen = machine.moot("--as api history --limit 9999").json();
+    let seen = column(&seen["messages"], "text");
+    assert_eq!((&seen[..4], seen.len()), (&["oldest needle", "sent", "received", "straw 0.0"][..], 5003));
     assert_eq!(discards(&machine), 0);
 }
 

@@ -75,6 +75,7 @@ fn posts_are_found_by_id_room_sender_and_what_they_answer() {
         assert_eq!(posts::oldest(tx, &[room], Seq::START, usize::MAX)?, [question, answer]);
         assert_eq!(posts::newest(tx, &[room], Seq::END, 1)?, [answer]);
         assert_eq!(Stretch::whole(room, Priority::ALL[0]).newest_by(tx, ann, 9)?, [question]);
+        assert_eq!(posts::sent_by(tx, bob, Seq::START, Seq::END)?, [answer]);
         assert_eq!(log::before(tx, answer).next().unwrap()?.seq, question);
         Ok(())
     });
