@@ -2,7 +2,7 @@
 //! is needed, so a change has effect at once.
 
 use agentmoot_host::{Home, file};
-use agentmoot_protocol::ops::config::{self, ConfigGet, ConfigSet, Setting};
+use agentmoot_protocol::ops::config::{self, ConfigGet, ConfigSet, Preset, Setting};
 use agentmoot_protocol::{Code, Error, Result, Span, nearest};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -36,15 +36,6 @@ impl Default for Agents {
 #[serde(default, deny_unknown_fields)]
 pub struct Guard {
     pub preset: Preset,
-}
-
-#[derive(Debug, Default, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Preset {
-    #[default]
-    Default,
-    Bulk,
 }
 
 #[derive(Debug, Deserialize)]

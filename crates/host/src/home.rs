@@ -67,6 +67,11 @@ impl Home {
         self.state.join("search.db")
     }
 
+    /// The folder of `moot serve`, unless it is given another.
+    pub fn hub(&self) -> PathBuf {
+        self.state.join("hub")
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.state.join("daemon.sock")
     }

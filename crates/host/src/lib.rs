@@ -50,6 +50,13 @@ pub fn keep_files_private() {
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
 }
 
+/// Lets this process open as many files as the system allows it.
+pub fn allow_many_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
 /// Keeps the terminal's Ctrl-C and hang-up, and every inherited file, from this process's children.
 pub fn leave_session() {
     close_fds::set_fds_cloexec(3, &[]);

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use agentmoot_protocol::{Result, Seq, Timestamp, wire};
-use blake3::Hash;
+use agentmoot_team::link::Cursor;
 
 use crate::store::damaged;
 use crate::{Event, Mesh, Post, Tx};
@@ -27,34 +27,18 @@ impl Entry {
     }
 }
 
-/// The end of a chain.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Head {
-    pub seq: Seq,
-    pub hash: Hash,
-}
-
-impl Head {
-    pub const START: Self = Self { seq: Seq::START, hash: Hash::from_bytes([0; 32]) };
-
-    fn then(self, at: Timestamp, digest: Hash) -> Self {
-        let seq = Seq(self.seq.0 + 1);
-        let mut hasher = blake3::Hasher::new();
-        hasher
-            .update(self.hash.as_bytes())
-            .update(&seq.0.to_be_bytes())
-            .update(&at.0.to_be_bytes())
-            .update(digest.as_bytes());
-        Self { seq, hash: hasher.finalize() }
-    }
-}
-
 impl Tx {
+    /// Takes the chain's next place for a body with this digest. The caller inserts its row.
+    pub fn extend(&mut self, digest: &[u8; 32]) -> Cursor {
+        self.head = self.head.then(self.now, digest);
+        self.head
+    }
+
     /// Records an event, in the same transaction as the change that it tells of.
     pub(crate) fn append(&mut self, event: Event) -> Result<Seq> {
         let body = wire::encode(&event);
-        let digest = blake3::hash(&body);
-        let head = self.head.then(self.now, digest);
+        let digest = blake3::hash(&body).into();
+        let head = self.extend(&digest);
         let entry = Entry { seq: head.seq, at: self.now, event };
         let message = entry.post().map(|post| &post.message);
         let (id, reply_to) = (message.map(|message| message.id), message.and_then(|message| message.reply_to));
@@ -63,24 +47,24 @@ impl Tx {
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
             &[&self.id.position(head.seq), &self.id, &self.now, &id, &reply_to, &digest, &head.hash, &body],
         )?;
-        self.head = head;
         self.entries.push(entry);
         Ok(head.seq)
     }
 }
 
-pub(crate) fn checkpoint(mesh: &Mesh) -> Result<Head> {
+/// The last entry that pruning has reached.
+pub fn checkpoint(mesh: &Mesh) -> Result<Cursor> {
     let (seq, hash) =
         mesh.db.exactly_one("SELECT checkpoint, checkpoint_hash FROM meshes WHERE id = ?1", &[&mesh.id])?;
-    Ok(Head { seq, hash })
+    Ok(Cursor { seq, hash })
 }
 
-pub(crate) fn head(mesh: &Mesh) -> Result<Head> {
+pub fn head(mesh: &Mesh) -> Result<Cursor> {
     let checkpoint = checkpoint(mesh)?;
     let sql =
         "SELECT position - ?1, hash FROM log WHERE position > ?2 AND position <= ?3 ORDER BY position DESC LIMIT 1";
     let [base, after, end] = [Seq::START, checkpoint.seq, Seq::END].map(|seq| mesh.id.position(seq));
-    Ok(mesh.db.one(sql, &[&base, &after, &end])?.map_or(checkpoint, |(seq, hash)| Head { seq, hash }))
+    Ok(mesh.db.one(sql, &[&base, &after, &end])?.map_or(checkpoint, |(seq, hash)| Cursor { seq, hash }))
 }
 
 /// The entries after `after`, in order. Each is read only when it is asked for.
@@ -115,7 +99,7 @@ pub fn verify(mesh: &Mesh) -> Result<usize> {
     loop {
         let sql = "SELECT position - ?1, at, digest, hash, body FROM log WHERE position > ?2 AND position <= ?3
                    ORDER BY position LIMIT 64";
-        let rows: Vec<(Seq, Timestamp, Hash, Hash, Vec<u8>)> =
+        let rows: Vec<(Seq, Timestamp, [u8; 32], _, Vec<u8>)> =
             mesh.db.all(sql, &[&base, &mesh.id.position(after), &mesh.id.position(Seq::END)])?;
         if rows.is_empty() {
             return erased.first().map_or(Ok((head.seq.0 - start.seq.0) as usize), |seq| Err(changed(*seq)));
@@ -124,12 +108,12 @@ pub fn verify(mesh: &Mesh) -> Result<usize> {
             after = seq;
             // What pruning spared has lost its neighbours, so only its body can be checked.
             if seq > start.seq {
-                head = head.then(at, digest);
-                if head != (Head { seq, hash }) {
+                head = head.then(at, &digest);
+                if head != (Cursor { seq, hash }) {
                     return Err(changed(head.seq));
                 }
             }
-            let is_whole = digest == blake3::hash(&body);
+            let is_whole = blake3::hash(&body) == digest;
             match (is_whole, (!is_whole || !erased.is_empty()).then(|| wire::decode(&body))) {
                 (false, Some(Ok(Event::Posted(post)))) if post.message.text.is_empty() => erased.extend([seq]),
                 (false, _) => return Err(changed(seq)),

@@ -7,6 +7,7 @@ use std::io::{self, Read};
 use agentmoot_protocol::catalogue::{self, Effect, Entry, Input, Operation, Site};
 use agentmoot_protocol::ops::agents::Peers;
 use agentmoot_protocol::ops::mail::{Send, check_size};
+use agentmoot_protocol::ops::serve::Serve;
 use agentmoot_protocol::ops::setup::Setup;
 use agentmoot_protocol::{Code, Error, Id, Name, Result, limits};
 use clap::error::{ContextKind, ErrorKind};
@@ -19,6 +20,8 @@ pub struct Invocation {
     pub input: Input,
     /// `--as`
     pub name: Option<Name>,
+    /// `--mesh`
+    pub mesh: Option<Name>,
     /// `--id`
     pub key: Option<Id>,
 }
@@ -80,16 +83,19 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Invocation> {
         words.push(word);
         matches = inner;
     }
-    agentmoot_protocol::check_mesh(matches.get_one("mesh"))?;
+    let mesh = matches.get_one("mesh").cloned();
+    if words != [Serve::SPEC.name] {
+        agentmoot_protocol::check_mesh(mesh.as_ref())?;
+    }
     let name = matches.get_one("as").cloned();
     if words.is_empty() {
         let is_fresh = name.is_none() && agentmoot_adapters::inside().is_none() && !crate::commands::is_set_up();
         let entry = catalogue::entry(if is_fresh { Setup::SPEC.name } else { Peers::SPEC.name })?;
-        return Ok(Invocation { entry, input: (entry.from_json)("{}")?, name, key: None });
+        return Ok(Invocation { entry, input: (entry.from_json)("{}")?, name, mesh, key: None });
     }
     let entry = catalogue::entry(&words.join("."))?;
     let key = matches.try_get_one::<String>(KEY).ok().flatten().map(|key| Id::derived(key));
-    Ok(Invocation { entry, input: (entry.from_arguments)(matches, read_text)?, name, key })
+    Ok(Invocation { entry, input: (entry.from_arguments)(matches, read_text)?, name, mesh, key })
 }
 
 fn read_text() -> Result<String> {

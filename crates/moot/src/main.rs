@@ -21,8 +21,8 @@ fn main() -> ExitCode {
     outcome.unwrap_or_else(|error| console.fail(&error))
 }
 
-fn run(Invocation { entry, input, name, key }: Invocation, console: &Console) -> Result<ExitCode> {
-    let context = Context { console, name };
+fn run(Invocation { entry, input, name, mesh, key }: Invocation, console: &Console) -> Result<ExitCode> {
+    let context = Context { console, name, mesh };
     if entry.spec.site == Site::Front {
         return commands::run(&context, &input);
     }

@@ -116,5 +116,35 @@ pub const DEAD_LINK: Span = Span::seconds(20);
 /// How long a call waits for a hub, or for another machine, before it answers without.
 pub const HUB_PATIENCE: Span = Span::seconds(3);
 
+/// The request line and headers with which a connection to a hub starts. Proxies add their own.
+pub const HTTP_HEAD: usize = 16 * KIB;
+/// Connections to a hub that follow no mesh. Anyone can open one.
+pub const GUESTS: usize = 512;
+/// A frame from one that has logged in and has not yet followed a mesh.
+pub const GUEST_FRAME: usize = 64 * KIB;
+/// How long a connection may follow no mesh.
+pub const GUEST_STAY: Span = Span::seconds(30);
+/// How long it is sure of its place when others wait for one: enough for a handshake on a slow network.
+pub const GUEST_GRACE: Span = Span::seconds(2);
+/// Connections that the system holds until a hub accepts them.
+pub const BACKLOG: u32 = 4096;
+/// Frames other than pages that a machine has not read. Past this, a hub cuts its link.
+pub const LINK_BACKLOG: usize = 4 * MIB;
+/// How long a hub gives a connection to take its last frames.
+pub const PARTING: Span = Span::seconds(3);
+/// The newest entries of a mesh that a hub keeps in memory. Whoever is further behind reads the store.
+pub const FEED: usize = 4 * MIB;
+/// Records a second that a hub takes from one machine in a mesh, and how many at once.
+pub const HUB_RATE: u32 = 100;
+pub const HUB_BURST: u32 = 1_000;
+/// The pause that a hub asks for when a machine is past its rate, or the store has failed.
+pub const HUB_PAUSE: Span = Span::seconds(1);
+/// How often a hub checks that its store answers.
+pub const STORE_CHECK: Span = Span::seconds(1);
+/// How long a hub gathers acks in memory before it saves them together.
+pub const ACKS_DELAY: Span = Span::seconds(5);
+/// How often a hub looks for old letters.
+pub const PRUNING: Span = Span::seconds(3600);
+
 /// How long a store waits for its database to connect, to answer or to give up a lock.
 pub const DATABASE_WAIT: std::time::Duration = std::time::Duration::from_secs(30);

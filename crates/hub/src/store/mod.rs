@@ -12,12 +12,13 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use agentmoot_protocol::{Name, Result, Seq, Timestamp};
+use agentmoot_team::link::Cursor;
 
 use self::db::Purpose;
 pub(crate) use self::db::damaged;
 pub use self::db::{Db, Location};
 pub use self::value::{Column, Param, Row, Value};
-use crate::log::{self, Entry, Head};
+use crate::log::{self, Entry};
 
 /// The hub's tables. Whoever opens a [`Db`] lists these among its migrations.
 pub const SCHEMA: &str = include_str!("schema.sql");
@@ -30,7 +31,7 @@ crate::sql_integer!(MeshId, |mesh| mesh.0, |number| Some(MeshId(number)));
 
 impl MeshId {
     /// The key of an entry in the `log` table.
-    pub(crate) fn position(self, seq: Seq) -> i64 {
+    pub fn position(self, seq: Seq) -> i64 {
         self.0 * (Seq::END.0 + 1) + seq.0.clamp(0, Seq::END.0)
     }
 }
@@ -56,7 +57,7 @@ impl Mesh {
 /// Writes to one mesh. Stores that share a connection take turns: one group is open at a time.
 pub struct Store {
     mesh: Mesh,
-    head: Head,
+    head: Cursor,
 }
 
 impl Store {
@@ -65,7 +66,7 @@ impl Store {
         let Some(mesh) = Mesh::find(&db, name)? else {
             let sql =
                 "INSERT INTO meshes (name, checkpoint, checkpoint_hash) VALUES (?1, 0, ?2) ON CONFLICT DO NOTHING";
-            db.transact(Purpose::Setup, || db.run(sql, &[name, &Head::START.hash]).map(drop))?;
+            db.transact(Purpose::Setup, || db.run(sql, &[name, &Cursor::default().hash]).map(drop))?;
             return Self::open(db, name);
         };
         Ok(Self { head: log::head(&mesh)?, mesh })
@@ -98,7 +99,7 @@ impl Store {
 pub struct Tx {
     mesh: Mesh,
     pub now: Timestamp,
-    pub(crate) head: Head,
+    pub(crate) head: Cursor,
     pub(crate) entries: Vec<Entry>,
 }
 
@@ -175,6 +176,11 @@ impl Group<'_> {
             return Err(self.failure.insert(outcome.err().unwrap_or(cause)).clone());
         }
         outcome
+    }
+
+    /// The end of the chain, counting what is not yet committed.
+    pub fn cursor(&self) -> Cursor {
+        self.tx.head
     }
 
     /// The entries so far.

@@ -116,6 +116,18 @@ impl Column for blake3::Hash {
     }
 }
 
+impl Param for [u8; 32] {
+    fn value(&self) -> Value<'_> {
+        Value::Bytes(self)
+    }
+}
+
+impl Column for [u8; 32] {
+    fn read(value: Value<'_>) -> Option<Self> {
+        <blake3::Hash as Column>::read(value).map(Into::into)
+    }
+}
+
 impl<T: Param> Param for Option<T> {
     fn value(&self) -> Value<'_> {
         self.as_ref().map_or(Value::Null, T::value)
@@ -152,3 +164,4 @@ tuples!(A B);
 tuples!(A B C);
 tuples!(A B C D);
 tuples!(A B C D E);
+tuples!(A B C D E F);

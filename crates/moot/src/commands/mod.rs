@@ -9,6 +9,7 @@ mod install;
 mod launch;
 mod learn;
 mod prove_wake;
+mod serve;
 mod service;
 mod setup;
 mod statusline;
@@ -46,6 +47,7 @@ fn routes() -> Vec<Route> {
         printing(daemon::stop),
         own(daemon::mcp),
         own(hook::hook),
+        own(serve::serve),
     ]
 }
 
@@ -54,6 +56,8 @@ pub struct Context<'a> {
     pub console: &'a Console,
     /// `--as`
     pub name: Option<Name>,
+    /// `--mesh`
+    pub mesh: Option<Name>,
 }
 
 impl Context<'_> {

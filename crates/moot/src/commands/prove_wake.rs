@@ -71,7 +71,7 @@ fn prove(client: &mut Client, agent: &Target, step: &mut dyn FnMut(&str, Result<
 
 /// Where the message stands once it has been read, or when patience has run out.
 fn follow(client: &mut Client, id: Id) -> Result<Progress> {
-    let deadline = Instant::now() + PATIENCE.into();
+    let deadline = Instant::now() + Duration::from(PATIENCE);
     loop {
         let progress = client.call(&Trace { id: id.to_string() })?.recipients.swap_remove(0);
         if progress.state >= State::Read || Instant::now() > deadline {

@@ -1,6 +1,6 @@
 //! The person's settings.
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +8,16 @@ use crate::catalogue::{Effect, Entry, Operation, Site, Spec};
 use crate::render::{Page, Render};
 
 pub(super) const ALL: &[Entry] = &[Entry::of::<ConfigGet>(), Entry::of::<ConfigSet>()];
+
+/// How strict the guards are: `bulk` lifts their rates, for pipelines and load tests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ValueEnum, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Preset {
+    #[default]
+    Default,
+    Bulk,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
 pub struct ConfigGet {

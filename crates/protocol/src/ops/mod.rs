@@ -11,6 +11,7 @@ pub mod daemon;
 pub mod history;
 pub mod launch;
 pub mod mail;
+pub mod serve;
 pub mod setup;
 pub mod status;
 
@@ -30,6 +31,7 @@ pub(crate) const FAMILIES: &[&[Entry]] = &[
     setup::ALL,
     config::ALL,
     daemon::ALL,
+    serve::ALL,
 ];
 
 /// The output of an operation that has nothing to say, or has said it on its own.

@@ -125,6 +125,10 @@ impl Running {
         contents(&self.stdout)
     }
 
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+    }
+
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
         let status = wait_for("the command to end", || self.child.try_wait().unwrap());

@@ -8,6 +8,7 @@ mod daemon;
 mod history;
 mod launch;
 mod mail;
+mod serve;
 mod setup;
 mod status;
 

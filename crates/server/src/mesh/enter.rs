@@ -1,0 +1,86 @@
+//! Founding a mesh, and enrolling in one.
+
+use std::borrow::Cow;
+
+use agentmoot_crypto::{PublicKey, Signed};
+use agentmoot_protocol::{Code, Name, Result, Seq, Timestamp, UserRole, wire};
+use agentmoot_team::{Act, Deed, Record, Roster, Terms, UserId};
+
+use super::submit::{check_signer, id_is_taken};
+use super::{Mesh, not_in_mesh};
+use crate::link::Link;
+use crate::records;
+
+/// A deed by which the key of a link would come in.
+pub struct Entering {
+    pub signed: Signed<Deed>,
+    deed: Deed,
+}
+
+impl Entering {
+    pub fn read(link: &Link, mesh: &Name, signed: Signed<Deed>) -> Result<Self> {
+        check_signer(link, signed.signer)?;
+        let deed = signed.unverified()?;
+        match &deed.act {
+            Act::Enrol { .. } => Ok(Self { signed, deed }),
+            Act::Found { mesh: named, .. } if named == mesh => Ok(Self { signed, deed }),
+            _ => Err(Code::InvalidInput
+                .error("the deed neither founds this mesh nor enrols in it", "Send other deeds with `submit`.")),
+        }
+    }
+
+    pub fn founds(&self) -> bool {
+        matches!(self.deed.act, Act::Found { .. })
+    }
+
+    /// Tries a founding on an empty roster, so that a bad one leaves no mesh behind.
+    pub fn rehearse(&self, flags: &Terms) -> Result<()> {
+        let mut roster = Roster::new(Deed::root_of(&self.signed));
+        roster.admit(Seq(1), Timestamp::now(), &self.signed)?;
+        self.check_flags(&roster, Seq(1), flags)
+    }
+
+    /// Holds a deed that the roster has admitted at `seq` to the operator's flags as they are now.
+    fn check_flags(&self, roster: &Roster, seq: Seq, flags: &Terms) -> Result<()> {
+        let Some(user) = roster.users.get(&UserId(seq)) else { return Ok(()) };
+        let pinned: Option<&PublicKey> = flags.admins.get(&user.name);
+        if pinned.is_some_and(|key| *key != user.key) {
+            let problem = format!("the name {} is reserved", user.name);
+            return Err(Code::NameTaken.error(problem, "Choose another with --user."));
+        }
+        let is_let_in = pinned.is_some() || (flags.open && user.role == UserRole::Member);
+        if matches!(self.deed.act, Act::Enrol { admission: None, .. }) && !is_let_in {
+            return Err(Code::Forbidden.error("this mesh is by invite only", "Ask an admin for an invite."));
+        }
+        Ok(())
+    }
+}
+
+impl Mesh {
+    pub fn enter(&mut self, entering: &Entering, flags: &Terms) -> Result<()> {
+        let Entering { signed, deed } = entering;
+        self.change(|group, draft| {
+            match (draft.roster.users.is_empty(), entering.founds()) {
+                _ if draft.roster.machine_of(signed.signer).is_some() => return Ok(()),
+                (true, true) => draft.roster = Cow::Owned(Roster::new(Deed::root_of(signed))),
+                (true, false) => return Err(not_in_mesh()),
+                (false, true) => return Err(Self::taken(&draft.followers.feed.name)),
+                (false, false) => {}
+            }
+            group.change(|tx| {
+                if records::find(tx, deed.id)?.is_some() {
+                    return Err(id_is_taken());
+                }
+                draft.enact(tx, signed, deed, wire::encode(&Record::Deed(signed.clone())))?;
+                entering.check_flags(&draft.roster, tx.head(), flags)
+            })
+        })
+    }
+
+    pub fn taken(name: &Name) -> agentmoot_protocol::Error {
+        Code::NameTaken.error(
+            format!("the hub's mesh {name} has an owner already"),
+            "Ask its owner for an invite, or choose another name.",
+        )
+    }
+}

@@ -1,0 +1,58 @@
+//! What the operator's flags say.
+
+use std::collections::BTreeMap;
+
+use agentmoot_crypto::PublicKey;
+use agentmoot_protocol::ops::config::Preset;
+use agentmoot_protocol::ops::serve::Serve;
+use agentmoot_protocol::{Code, Error, LOCAL, Name, Result, Span};
+use agentmoot_team::Terms;
+
+#[derive(Clone)]
+pub struct Rules {
+    /// The mesh that the founding invitation is for.
+    pub first: Name,
+    pub terms: Terms,
+    pub preset: Preset,
+    pub keep: Span,
+}
+
+impl Rules {
+    pub fn of(op: &Serve, first: Name) -> Result<Self> {
+        check_mesh_name(&first)?;
+        let mut admins = BTreeMap::new();
+        for admin in &op.admin {
+            let (user, key) = admin.split_once('=').ok_or_else(|| {
+                Code::Usage.error("--admin takes USER=KEY", "`moot key` on that user's machine prints the key.")
+            })?;
+            if admins.insert(user.parse::<Name>()?, key.parse()?).is_some() {
+                return Err(Code::Usage.error(
+                    format!("--admin names {user} twice"),
+                    "Pin one key. `moot machine invite` adds that user's other machines.",
+                ));
+            }
+        }
+        Ok(Self { first, terms: Terms { open: op.open_registration, admins }, preset: op.guard_preset, keep: op.keep })
+    }
+
+    pub fn pins(&self, key: PublicKey) -> bool {
+        self.terms.admins.values().any(|pinned| *pinned == key)
+    }
+}
+
+pub fn check_mesh_name(name: &Name) -> Result<()> {
+    if *name == LOCAL {
+        return Err(Code::NameTaken.error("the name local is for each machine's own mesh", "Choose another name."));
+    }
+    Ok(())
+}
+
+/// Whether an error is the store's, and so says nothing against the request that met it.
+pub fn is_passing(error: &Error) -> bool {
+    matches!(error.code, Code::Store | Code::DiskFull | Code::Io | Code::Unavailable | Code::Timeout | Code::Internal)
+}
+
+/// What a daemon is told of any such error. The cause is for the operator alone.
+pub fn store_is_down() -> Error {
+    Code::Unavailable.error("the hub cannot use its store", "moot tries again. If it lasts, tell who runs the hub.")
+}
