@@ -24,6 +24,8 @@ pub const INPUT: usize = TEXT + 60 * KIB;
 pub const REQUEST: usize = INPUT + 4 * KIB;
 /// A frame from the daemon: one page and its envelopes.
 pub const RESPONSE: usize = 2 * PAGE;
+/// Lists and maps inside each other in a frame. Reading recurses, even to skip an unknown field.
+pub const NESTING: usize = 64;
 /// A JSON-RPC line or a hook's input: a text of which every byte is escaped still fits.
 pub const JSON_INPUT: usize = 8 * MIB;
 /// Requests that wait for the daemon's writer. Past this, it stops reading its sockets.
@@ -120,7 +122,7 @@ pub const HUB_PATIENCE: Span = Span::seconds(3);
 pub const HTTP_HEAD: usize = 16 * KIB;
 /// Connections to a hub that follow no mesh. Anyone can open one.
 pub const GUESTS: usize = 512;
-/// A frame from one that has logged in and has not yet followed a mesh.
+/// A frame from one that has logged in and has not yet followed a mesh, and the answers that it has not read.
 pub const GUEST_FRAME: usize = 64 * KIB;
 /// How long a connection may follow no mesh.
 pub const GUEST_STAY: Span = Span::seconds(30);

@@ -223,7 +223,9 @@ fn append(bytes: &mut Vec<u8>, value: &impl Serialize) {
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    rmp_serde::from_slice(bytes).map_err(|cause| {
+    let mut reader = rmp_serde::Deserializer::from_read_ref(bytes);
+    reader.set_max_depth(crate::limits::NESTING);
+    T::deserialize(&mut reader).map_err(|cause| {
         Code::Internal
             .error(format!("could not decode: {cause}"), "If moot was just upgraded, restart this agent or command.")
     })
