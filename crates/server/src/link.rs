@@ -33,6 +33,8 @@ struct Queue {
     answers: VecDeque<Bytes>,
     lanes: VecDeque<Lane>,
     bytes: usize,
+    /// Until then anyone may be at the other end, so it gets far less memory.
+    has_followed: bool,
     refusal: Option<Error>,
 }
 
@@ -87,6 +89,7 @@ impl Queue {
     }
 
     fn release(&mut self, reading: &Arc<Reading>, through: Cursor) -> &mut Lane {
+        self.has_followed = true;
         let lane = self.lane(&reading.feed.name);
         lane.pages = Some((reading.clone(), through));
         lane
@@ -108,8 +111,9 @@ impl Link {
         if queue.refusal.is_some() {
             return;
         }
-        change(&mut queue);
-        if queue.bytes > limits::LINK_BACKLOG {
+        if queue.bytes <= if queue.has_followed { limits::LINK_BACKLOG } else { limits::GUEST_FRAME } {
+            change(&mut queue);
+        } else {
             let error = Code::Unavailable.error("this machine reads too slowly", "moot connects again.");
             *queue = Queue { refusal: Some(error), ..Queue::default() };
         }
@@ -212,5 +216,18 @@ impl Link {
             return Some(step);
         }
         queue.refusal.clone().map(Step::Close)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_that_has_followed_nothing_is_cut_off_after_few_unread_answers() {
+        let link = Link::new(PublicKey([0; 32]));
+        let door = Down::Door { root: None, enrolled: false, terms: Default::default() };
+        (0..limits::GUEST_FRAME / size_of::<Queued>()).for_each(|_| link.answer(&door));
+        assert!(matches!(link.next(), Some(Step::Close(error)) if error.code == Code::Unavailable));
     }
 }

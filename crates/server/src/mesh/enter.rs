@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use agentmoot_crypto::{PublicKey, Signed};
-use agentmoot_protocol::{Code, Name, Result, Seq, Timestamp, UserRole, wire};
+use agentmoot_crypto::Signed;
+use agentmoot_protocol::{Code, Error, Name, Result, Seq, Timestamp, UserRole, limits, wire};
 use agentmoot_team::{Act, Deed, Record, Roster, Terms, UserId};
 
-use super::submit::{check_signer, id_is_taken};
+use super::submit::{check_signer, check_size, id_is_taken};
 use super::{Mesh, not_in_mesh};
 use crate::link::Link;
 use crate::records;
@@ -15,15 +15,18 @@ use crate::records;
 pub struct Entering {
     pub signed: Signed<Deed>,
     deed: Deed,
+    record: Vec<u8>,
 }
 
 impl Entering {
     pub fn read(link: &Link, mesh: &Name, signed: Signed<Deed>) -> Result<Self> {
         check_signer(link, signed.signer)?;
+        let record = wire::encode(&Record::Deed(signed.clone()));
+        check_size("deed", record.len(), limits::DEED)?;
         let deed = signed.unverified()?;
         match &deed.act {
-            Act::Enrol { .. } => Ok(Self { signed, deed }),
-            Act::Found { mesh: named, .. } if named == mesh => Ok(Self { signed, deed }),
+            Act::Enrol { .. } => Ok(Self { signed, deed, record }),
+            Act::Found { mesh: named, .. } if named == mesh => Ok(Self { signed, deed, record }),
             _ => Err(Code::InvalidInput
                 .error("the deed neither founds this mesh nor enrols in it", "Send other deeds with `submit`.")),
         }
@@ -43,7 +46,7 @@ impl Entering {
     /// Holds a deed that the roster has admitted at `seq` to the operator's flags as they are now.
     fn check_flags(&self, roster: &Roster, seq: Seq, flags: &Terms) -> Result<()> {
         let Some(user) = roster.users.get(&UserId(seq)) else { return Ok(()) };
-        let pinned: Option<&PublicKey> = flags.admins.get(&user.name);
+        let pinned = flags.admins.get(&user.name);
         if pinned.is_some_and(|key| *key != user.key) {
             let problem = format!("the name {} is reserved", user.name);
             return Err(Code::NameTaken.error(problem, "Choose another with --user."));
@@ -58,7 +61,7 @@ impl Entering {
 
 impl Mesh {
     pub fn enter(&mut self, entering: &Entering, flags: &Terms) -> Result<()> {
-        let Entering { signed, deed } = entering;
+        let Entering { signed, deed, record } = entering;
         self.change(|group, draft| {
             match (draft.roster.users.is_empty(), entering.founds()) {
                 _ if draft.roster.machine_of(signed.signer).is_some() => return Ok(()),
@@ -71,13 +74,13 @@ impl Mesh {
                 if records::find(tx, deed.id)?.is_some() {
                     return Err(id_is_taken());
                 }
-                draft.enact(tx, signed, deed, wire::encode(&Record::Deed(signed.clone())))?;
+                draft.enact(tx, signed, deed, record.clone())?;
                 entering.check_flags(&draft.roster, tx.head(), flags)
             })
         })
     }
 
-    pub fn taken(name: &Name) -> agentmoot_protocol::Error {
+    pub fn taken(name: &Name) -> Error {
         Code::NameTaken.error(
             format!("the hub's mesh {name} has an owner already"),
             "Ask its owner for an invite, or choose another name.",
