@@ -118,6 +118,7 @@ impl Sender {
                 key,
                 input: input.bytes.clone(),
                 wait: input.wait,
+                mesh: input.mesh.clone(),
             })
         })
     }

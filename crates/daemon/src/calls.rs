@@ -6,9 +6,10 @@ use agentmoot_hub::{Actor, Group, Member, MemberId};
 use agentmoot_protocol::catalogue::{self, Spec};
 use agentmoot_protocol::render::Reader;
 use agentmoot_protocol::wire::{self, Project, Response, Ticket};
-use agentmoot_protocol::{Code, Error, Id, Kind, Result, Seq, Timestamp, limits};
+use agentmoot_protocol::{Code, Error, Id, Kind, Name, Result, Seq, Timestamp, limits};
 
 use crate::agents::Agent;
+use crate::chores::Chore;
 use crate::routes;
 use crate::socket::FrontId;
 use crate::state::State;
@@ -21,15 +22,18 @@ pub struct Caller {
     pub reader: Reader,
     /// Where the front runs. An agent's own project comes before it.
     pub project: Option<Project>,
+    /// An agent whose person has given it the `admin` toolset.
+    pub administers: bool,
 }
 
 impl Caller {
     pub fn may(&self, spec: &Spec) -> Result<()> {
-        spec.permit(if self.kind == Kind::Person { catalogue::Caller::Person } else { catalogue::Caller::Agent })
+        let is_person = self.kind == Kind::Person || (self.administers && spec.delegable);
+        spec.permit(if is_person { catalogue::Caller::Person } else { catalogue::Caller::Agent })
     }
 
-    pub fn actor(&self, now: Timestamp) -> Actor {
-        Actor { member: self.member, kind: self.kind, reader: self.reader, now }
+    pub fn actor(&self) -> Actor {
+        Actor { member: self.member, kind: self.kind }
     }
 }
 
@@ -39,6 +43,8 @@ pub struct Call {
     pub spec: &'static Spec,
     pub key: Id,
     pub caller: Rc<Caller>,
+    /// The mesh that it names.
+    pub mesh: Option<Name>,
     /// When a call that waits must answer with what it has.
     pub until: Timestamp,
     /// The mail in its answer.
@@ -50,6 +56,8 @@ pub enum Progress {
     Done(Vec<u8>),
     /// Try again when something happens, and at the call's deadline.
     Wait,
+    /// Try again when this id is resumed, or else at this time.
+    Await(Id, Timestamp),
     /// Another thread answers.
     Elsewhere,
 }
@@ -63,11 +71,15 @@ pub struct Parked {
 }
 
 pub fn prepare(state: &State, group: &mut Group, front: FrontId, request: wire::Call) -> Effect {
-    let wire::Call { ticket, op, key, input, wait } = request;
+    let wire::Call { ticket, op, key, input, wait, mesh } = request;
     let started = routes::route(&op).and_then(|route| {
         let caller = state.caller(front)?;
         caller.may(route.spec)?;
-        let call = Call { front, ticket, spec: route.spec, key, caller, until: state.now + wait, lent: Vec::new() };
+        let call =
+            Call { front, ticket, spec: route.spec, key, caller, mesh, until: state.now + wait, lent: Vec::new() };
+        if call.mesh.is_some() {
+            state.meshes(&call, None)?;
+        }
         Ok(Parked { step: (route.start)(state, group, &call, input)?, call })
     });
     match started {
@@ -109,6 +121,10 @@ impl State {
             Err(error) => self.answer(front, ticket, Err(error), Vec::new()),
             Ok(Progress::Elsewhere) => {}
             Ok(Progress::Wait) => return self.parked.push(parked),
+            Ok(Progress::Await(id, until)) => {
+                self.chores.plan(Chore::Overdue, until);
+                return self.awaiting.entry(id).or_default().push((until, parked));
+            }
         }
         let now = self.now;
         if let Some(agent) = self.agents.get_mut(&member).filter(|agent| agent.server == Some(front)) {
@@ -127,10 +143,38 @@ impl State {
         due.into_iter().for_each(|parked| self.attempt(parked));
     }
 
+    pub fn is_awaited(&self, id: Id) -> bool {
+        self.awaiting.contains_key(&id)
+    }
+
+    /// Goes on with the calls that await `id`.
+    pub fn resume(&mut self, id: Id) {
+        self.awaiting.remove(&id).into_iter().flatten().for_each(|(_, parked)| self.attempt(parked));
+    }
+
+    /// Ends them with an error.
+    pub fn fail(&mut self, id: Id, error: &Error) {
+        for (_, Parked { call, .. }) in self.awaiting.remove(&id).into_iter().flatten() {
+            self.answer(call.front, call.ticket, Err(error.clone()), Vec::new());
+        }
+    }
+
+    pub fn resume_overdue(&mut self) {
+        let mut due = Vec::new();
+        for (id, (until, _)) in self.awaiting.iter().flat_map(|(id, calls)| calls.iter().map(move |call| (id, call))) {
+            if *until <= self.now { due.push(*id) } else { self.chores.plan(Chore::Overdue, *until) }
+        }
+        due.into_iter().for_each(|id| self.resume(id));
+    }
+
     /// Forgets one call of a front, or all: it waits no more, and its mail is unread again.
     pub fn cancel(&mut self, front: FrontId, ticket: Option<Ticket>) {
         let is_meant = |of: FrontId, its: Ticket| of == front && ticket.is_none_or(|ticket| ticket == its);
         self.parked.retain(|parked| !is_meant(parked.call.front, parked.call.ticket));
+        self.awaiting.retain(|_, calls| {
+            calls.retain(|(_, parked)| !is_meant(parked.call.front, parked.call.ticket));
+            !calls.is_empty()
+        });
         if let Some((member, agent)) = self.agent_of(front)
             && agent.mailbox.take_back(is_meant)
         {

@@ -7,7 +7,7 @@ use agentmoot_protocol::Timestamp;
 
 use crate::state::State;
 use crate::writer::{Effect, then};
-use crate::{agents, mail, retention};
+use crate::{agents, mail, retention, teams};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Chore {
@@ -15,6 +15,16 @@ pub enum Chore {
     Expire,
     Prune,
     NoteDeaths,
+    /// Save the letters that a hub has not taken in time.
+    Spill,
+    /// Tell the hubs how far their logs are on this disk.
+    Acknowledge,
+    /// Tell the teams what the agents are doing.
+    Announce,
+    /// Refuse the letters that could not be made. Like any round, it ends by sending what waits.
+    Transmit,
+    /// Go on with the calls that have awaited something for too long.
+    Overdue,
     /// Decide again whether this agent's doorbell should ring.
     Attend(MemberId),
     /// Tell those who wait for this agent that it is idle or gone.
@@ -46,6 +56,11 @@ pub fn prepare(state: &mut State, group: &mut Group) -> Vec<Effect> {
         Chore::Expire => mail::expire(state, group),
         Chore::Prune => retention::prune(state, group),
         Chore::NoteDeaths => agents::note_deaths(state, group),
+        Chore::Spill => teams::spill(state, group),
+        Chore::Acknowledge => teams::acknowledge(state, group),
+        Chore::Announce => teams::announce(),
+        Chore::Transmit => teams::refuse_unsendable(state, group),
+        Chore::Overdue => then(State::resume_overdue),
         Chore::FollowUp(member) => mail::follow_up(state, group, member),
         Chore::Attend(member) => then(move |state| state.touched.extend([member])),
     });

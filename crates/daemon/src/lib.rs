@@ -1,7 +1,7 @@
 //! The daemon: one for each user and machine. It hosts the `local` mesh, keeps the mailboxes, and
 //! decides when each agent is woken.
 //!
-//! Four threads share the work. [`socket`] reads the fronts' frames; [`writer`] owns all state and
+//! Four threads share the work. [`socket`] reads the fronts' frames and runs each [`link`]; [`writer`] owns all state and
 //! the store's one writing connection; [`reader`] runs the reads that need the store alone, with
 //! a second thread for searches.
 
@@ -10,6 +10,7 @@ mod calls;
 mod channels;
 mod chores;
 mod history;
+mod link;
 mod mail;
 mod overview;
 mod reader;
@@ -19,6 +20,7 @@ pub mod settings;
 mod socket;
 mod start;
 mod state;
+mod teams;
 mod wake;
 mod writer;
 
@@ -27,6 +29,7 @@ use agentmoot_hub::{Db, Location, Store, log};
 use agentmoot_protocol::{LOCAL, Result};
 
 pub use self::start::Daemon;
+pub use self::teams::machine_key;
 
 /// Never edit or reorder a migration that has been released: add one.
 const MIGRATIONS: [&str; 2] = [agentmoot_hub::store::SCHEMA, include_str!("schema.sql")];

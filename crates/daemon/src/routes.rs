@@ -1,15 +1,15 @@
-//! Which function handles each operation. The hub's own are found by name, and need no line here.
+//! Which function handles each operation.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use agentmoot_hub::{Group, Handler, Tx};
+use agentmoot_hub::{Group, Tx};
 use agentmoot_protocol::catalogue::{self, Operation, Spec};
-use agentmoot_protocol::{Code, Result, wire};
+use agentmoot_protocol::{Code, Error, Result, wire};
 
 use crate::calls::{Call, Progress, Step};
 use crate::state::State;
-use crate::{agents, channels, history, mail, overview, settings};
+use crate::{agents, channels, history, mail, overview, settings, teams};
 
 fn own() -> Vec<Route> {
     vec![
@@ -19,8 +19,8 @@ fn own() -> Vec<Route> {
         aside(history::history),
         aside(history::search),
         live(mail::get),
-        live(mail::trace),
-        change(mail::retract),
+        Route::new(mail::trace),
+        Route::new(mail::retract),
         change(mail::watch),
         live(agents::peers),
         live(agents::whoami),
@@ -31,7 +31,39 @@ fn own() -> Vec<Route> {
         live(overview::stats),
         change(agents::rename),
         change(agents::remove),
-        change(channels::join),
+        either(teams::channels::create, hub()),
+        either(teams::channels::join, change(channels::join).start),
+        either(teams::channels::leave, hub()),
+        either(teams::channels::rename, hub()),
+        either(teams::channels::delete, hub()),
+        either(teams::channels::kick, hub()),
+        live(channels::list),
+        live(channels::who),
+        Route::new(teams::channels::set_visibility),
+        Route::new(teams::channels::admit),
+        Route::new(teams::channels::shut_out),
+        Route::new(teams::channels::ban),
+        Route::new(teams::channels::unban),
+        Route::new(teams::enrol::join),
+        Route::new(teams::enrol::register),
+        Route::new(teams::enrol::create),
+        Route::new(teams::enrol::leave),
+        Route::new(teams::enrol::agree),
+        change(teams::enrol::bind),
+        live(teams::status::list),
+        Route::new(teams::status::status),
+        Route::new(teams::members::invite),
+        Route::new(teams::members::invite_machine),
+        Route::new(teams::members::revoke),
+        Route::new(teams::members::add_machine),
+        Route::new(teams::members::remove_machine),
+        Route::new(teams::members::remove_user),
+        live(teams::members::invites),
+        live(teams::members::machines),
+        live(teams::members::users),
+        change(teams::members::verify),
+        change(teams::levels::set),
+        live(teams::levels::show),
         live(settings::get),
         live(settings::set),
     ]
@@ -47,12 +79,8 @@ pub struct Route {
 }
 
 pub fn route(name: &str) -> Result<&'static Route> {
-    static ROUTES: LazyLock<HashMap<&str, Route>> = LazyLock::new(|| {
-        let of_hub = catalogue::entries()
-            .iter()
-            .filter_map(|entry| Some(to_hub(entry.spec, agentmoot_hub::handler(entry.spec.name)?)));
-        own().into_iter().chain(of_hub).map(|route| (route.spec.name, route)).collect()
-    });
+    static ROUTES: LazyLock<HashMap<&str, Route>> =
+        LazyLock::new(|| own().into_iter().map(|route| (route.spec.name, route)).collect());
     ROUTES.get(name).ok_or_else(|| {
         Code::NotFound.error(format!("the daemon has no operation {name:?}"), "`moot ops` lists the operations.")
     })
@@ -88,37 +116,50 @@ fn aside<O: Operation + Clone>(handle: fn(&State, &Call, O) -> Result<Progress>)
     Route::new(move |_, _, _, op: O| Ok(Box::new(move |state, call| handle(state, call, op.clone()))))
 }
 
-/// Changes the store, once for each key. What it stored of any agent is then read again.
+/// Changes the store, once for each key.
 fn change<O: Operation>(handle: fn(&State, &mut Tx, &Call, O) -> Result<O::Output>) -> Route {
-    let start = move |state: &State, group: &mut Group, call: &Call, input: Vec<u8>| -> Result<Step> {
-        let mut output =
-            once(group, call, &input, |tx| Ok(wire::encode(&handle(state, tx, call, catalogue::open(&input)?)?)))?;
-        state.outdated.set(true);
-        let rewritten = state.rewritten.take();
-        Ok(Box::new(move |state, call| {
-            rewritten.into_iter().chain([call.caller.member]).for_each(|member| state.reload(member));
-            Ok(Progress::Done(std::mem::take(&mut output)))
-        }))
+    let start = move |state: &State, group: &mut Group, call: &Call, input: Vec<u8>| {
+        change_once(state, group, call, &input, |tx| handle(state, tx, call, catalogue::open(&input)?))
     };
     Route { spec: &O::SPEC, start: Box::new(start) }
 }
 
-/// The link to the hub. For `local` it is a function call, inside the daemon's own transaction.
-fn to_hub(spec: &'static Spec, handler: &'static Handler) -> Route {
-    let start = move |state: &State, group: &mut Group, call: &Call, mut input: Vec<u8>| -> Result<Step> {
-        let actor = call.caller.actor(state.now);
-        Ok(match handler {
-            Handler::Change(change) => {
-                let mut output = once(group, call, &input, |tx| change(tx, &actor, &input))?;
-                Box::new(move |_, _| Ok(Progress::Done(std::mem::take(&mut output))))
-            }
-            Handler::Read(read) => Box::new(move |state, call| {
-                let input = std::mem::take(&mut input);
-                state.read_aside(call, move |mesh| read(mesh, &actor, &input))
-            }),
-        })
+/// What the change stored of any agent is then read again.
+pub fn change_once<T: serde::Serialize>(
+    state: &State,
+    group: &mut Group,
+    call: &Call,
+    input: &[u8],
+    change: impl FnOnce(&mut Tx) -> Result<T>,
+) -> Result<Step> {
+    let mut output = once(group, call, input, |tx| Ok(wire::encode(&change(tx)?)))?;
+    state.outdated.set(true);
+    let rewritten = state.rewritten.take();
+    Ok(Box::new(move |state, call| {
+        rewritten.into_iter().chain([call.caller.member]).for_each(|member| state.reload(member));
+        Ok(Progress::Done(std::mem::take(&mut output)))
+    }))
+}
+
+/// For what both a team and `local` have. The team's handler gives `None` if the call is not for it.
+fn either<O: Operation>(team: fn(&State, &mut Group, &Call, O) -> Result<Option<Step>>, local: Box<Start>) -> Route {
+    let start = move |state: &State, group: &mut Group, call: &Call, input: Vec<u8>| {
+        // A retry gets its first answer, though the channel that it names may be gone by now.
+        let is_retry = group.change(|tx| tx.has_answer(call.caller.member, call.key))?;
+        let shared = if is_retry { None } else { team(state, group, call, catalogue::open(&input)?)? };
+        shared.map_or_else(|| local(state, group, call, input), Ok)
     };
-    Route { spec, start: Box::new(start) }
+    Route { spec: &O::SPEC, start: Box::new(start) }
+}
+
+/// The hub of `local` is a function call, inside the daemon's own transaction.
+fn hub() -> Box<Start> {
+    Box::new(|_, group, call, input| {
+        let handler =
+            agentmoot_hub::handler(call.spec.name).ok_or_else(|| Error::internal("the hub has no handler"))?;
+        let mut output = once(group, call, &input, |tx| handler(tx, &call.caller.actor(), &input))?;
+        Ok(Box::new(move |_, _| Ok(Progress::Done(std::mem::take(&mut output)))))
+    })
 }
 
 fn once(

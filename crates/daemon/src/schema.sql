@@ -51,3 +51,68 @@ CREATE TABLE awaited (
     PRIMARY KEY (member, asker, seq)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX awaited_since ON awaited (member, at);
+
+-- One row. The salt makes this store's handles and keyed ids unlike any other's.
+CREATE TABLE machine (salt TEXT NOT NULL) STRICT;
+
+-- `cursor` is how far a team's log has been filed. Writing `acked` makes that durable before a hub is told.
+CREATE TABLE teams (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    membership BLOB NOT NULL,
+    cursor BLOB NOT NULL,
+    acked INTEGER NOT NULL
+) STRICT;
+
+-- The verified deeds, whose sum is a team's roster.
+CREATE TABLE deeds (
+    team INTEGER NOT NULL,
+    seq INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    deed BLOB NOT NULL,
+    PRIMARY KEY (team, seq)
+) STRICT;
+
+-- Letters that wait for a hub, and for a while those that will never go, with the reason.
+CREATE TABLE outbox (
+    position INTEGER PRIMARY KEY AUTOINCREMENT,
+    team INTEGER NOT NULL,
+    id TEXT NOT NULL UNIQUE,
+    at INTEGER NOT NULL,
+    outgoing BLOB NOT NULL,
+    refusal TEXT
+) STRICT;
+CREATE INDEX outbox_refusals ON outbox (at) WHERE refusal IS NOT NULL;
+
+-- Posts that wait until their sender's changed key is accepted. `total` is their bytes up to this one.
+CREATE TABLE unaccepted (
+    team INTEGER NOT NULL,
+    user INTEGER NOT NULL,
+    seq INTEGER NOT NULL,
+    total INTEGER NOT NULL,
+    post BLOB NOT NULL,
+    PRIMARY KEY (team, user, seq)
+) STRICT;
+
+-- Users about whose level the person has been asked.
+CREATE TABLE contacts (
+    team INTEGER NOT NULL,
+    user INTEGER NOT NULL,
+    PRIMARY KEY (team, user)
+) STRICT, WITHOUT ROWID;
+
+-- Entries of a team's log that failed verification.
+CREATE TABLE alarms (
+    team INTEGER NOT NULL,
+    seq INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    problem TEXT NOT NULL,
+    PRIMARY KEY (team, seq)
+) STRICT, WITHOUT ROWID;
+
+-- Team 0 stands for every team, or with a channel for `local`.
+CREATE TABLE levels (
+    team INTEGER NOT NULL,
+    scope BLOB NOT NULL,
+    level INTEGER NOT NULL,
+    PRIMARY KEY (team, scope)
+) STRICT, WITHOUT ROWID;

@@ -10,6 +10,10 @@ use agentmoot_protocol::wire::{self, Frames, Hello, Request, Response};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::task::AbortHandle;
+
+use crate::link::{LinkId, News};
+use crate::teams::enrol::Entered;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FrontId(u64);
@@ -19,6 +23,8 @@ pub enum Job {
     Opened(Box<Newcomer>),
     Request(FrontId, Request),
     Closed(FrontId),
+    Link(LinkId, News),
+    Entered(Box<Entered>),
     Stop,
 }
 
@@ -44,10 +50,39 @@ impl From<Job> for Batch {
     }
 }
 
+impl Job {
+    /// Whether what it writes may be lost to a power cut, since a hub would send it again.
+    pub fn is_hasty(&self) -> bool {
+        matches!(self, Self::Link(_, News::Run(run)) if !run.has_deeds)
+    }
+}
+
+/// The way to the writer, for tasks on the socket's thread.
+#[derive(Clone)]
+pub struct Jobs {
+    queue: mpsc::Sender<Batch>,
+    room: Arc<Semaphore>,
+    runtime: tokio::runtime::Handle,
+}
+
+impl Jobs {
+    /// Waits while the writer is too far behind. `None` if it has ended.
+    pub async fn send(&self, jobs: Vec<Job>, bytes: usize) -> Option<()> {
+        let share = self.room.clone().acquire_many_owned(bytes as u32).await.ok();
+        self.queue.send(Batch { jobs, _room: share }).ok()
+    }
+
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        self.runtime.spawn(task).abort_handle()
+    }
+}
+
 /// Serves the socket on a thread of its own, until the process ends.
-pub fn spawn(listener: std::os::unix::net::UnixListener, jobs: mpsc::Sender<Batch>) -> io::Result<()> {
+pub fn spawn(listener: std::os::unix::net::UnixListener, queue: mpsc::Sender<Batch>) -> io::Result<Jobs> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let context = runtime.enter();
+    let room = Arc::new(Semaphore::new(limits::QUEUED_REQUESTS));
+    let jobs = Jobs { queue: queue.clone(), room, runtime: runtime.handle().clone() };
     listener.set_nonblocking(true)?;
     runtime.spawn(accept(UnixListener::from_std(listener)?, jobs.clone()));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -57,17 +92,16 @@ pub fn spawn(listener: std::os::unix::net::UnixListener, jobs: mpsc::Sender<Batc
     let stop_on_signal = async move {
         loop {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-            let _ = jobs.send(Job::Stop.into());
+            let _ = queue.send(Job::Stop.into());
         }
     };
-    std::thread::Builder::new().name("socket".into()).spawn(move || runtime.block_on(stop_on_signal)).map(drop)
+    std::thread::Builder::new().name("socket".into()).spawn(move || runtime.block_on(stop_on_signal)).map(|_| jobs)
 }
 
-async fn accept(listener: UnixListener, jobs: mpsc::Sender<Batch>) {
-    let room = Arc::new(Semaphore::new(limits::QUEUED_REQUESTS));
+async fn accept(listener: UnixListener, jobs: Jobs) {
     for front in (0..).map(FrontId) {
         match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(serve(front, stream, jobs.clone(), room.clone()))),
+            Ok((stream, _)) => drop(tokio::spawn(serve(front, stream, jobs.clone()))),
             Err(cause) => {
                 tracing::warn!(%cause, "cannot accept a connection");
                 tokio::time::sleep(Duration::from_millis(200)).await;
@@ -76,26 +110,20 @@ async fn accept(listener: UnixListener, jobs: mpsc::Sender<Batch>) {
     }
 }
 
-async fn serve(front: FrontId, stream: UnixStream, jobs: mpsc::Sender<Batch>, room: Arc<Semaphore>) -> Option<()> {
+async fn serve(front: FrontId, stream: UnixStream, jobs: Jobs) -> Option<()> {
     let peer = stream.peer_cred().ok().filter(|peer| peer.uid() == agentmoot_host::user_id())?;
     let lineage = peer.pid().map(|pid| Process::lineage(pid.cast_unsigned())).unwrap_or_default();
     // Other threads can write directly only once the runtime has seen the socket writable.
     stream.writable().await.ok()?;
     let outlet = Arc::new(Outlet { stream, unsent: Mutex::default(), stuck: Notify::new() });
     tokio::select! {
-        _ = read(front, lineage, &outlet, &jobs, &room) => {}
+        _ = read(front, lineage, &outlet, &jobs) => {}
         () = outlet.drain() => {}
     }
-    jobs.send(Job::Closed(front).into()).ok()
+    jobs.queue.send(Job::Closed(front).into()).ok()
 }
 
-async fn read(
-    front: FrontId,
-    lineage: Vec<Process>,
-    outlet: &Arc<Outlet>,
-    jobs: &mpsc::Sender<Batch>,
-    room: &Arc<Semaphore>,
-) -> Option<()> {
+async fn read(front: FrontId, lineage: Vec<Process>, outlet: &Arc<Outlet>, jobs: &Jobs) -> Option<()> {
     let (mut frames, mut lineage) = (Frames::new(limits::REQUEST), Some(lineage));
     loop {
         outlet.stream.readable().await.ok()?;
@@ -119,8 +147,7 @@ async fn read(
             }
         }
         if bytes > 0 {
-            let share = room.clone().acquire_many_owned(bytes as u32).await.ok();
-            jobs.send(Batch { jobs: batch, _room: share }).ok()?;
+            jobs.send(batch, bytes).await?;
         }
         tokio::task::coop::consume_budget().await;
     }

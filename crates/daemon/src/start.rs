@@ -46,7 +46,9 @@ impl Daemon {
     pub fn serve(mut self) -> Result<()> {
         tracing::info!(pid = std::process::id(), version = %self.state.build.version, "started");
         let (jobs, queue) = mpsc::channel();
-        socket::spawn(self.listener, jobs).map_err(|cause| Error::io("start the daemon's threads", cause))?;
+        let jobs =
+            socket::spawn(self.listener, jobs).map_err(|cause| Error::io("start the daemon's threads", cause))?;
+        self.state.teams.connect(jobs);
         writer::run(&mut self.store, &mut self.state, &queue, &self.lock);
         if !file::is_deleted(&self.lock) {
             let _ = fs::remove_file(self.state.home.socket());

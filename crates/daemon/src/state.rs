@@ -1,7 +1,7 @@
 //! All that the daemon holds in memory. It mirrors what is committed, plus who is connected.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -10,13 +10,14 @@ use agentmoot_hub::{Entry, Event, MemberId, Mesh, Roster, Store, members};
 use agentmoot_protocol::catalogue::Operation;
 use agentmoot_protocol::ops::daemon::DaemonStop;
 use agentmoot_protocol::wire::{Build, Origin, Response, Ticket, Wake};
-use agentmoot_protocol::{Address, Error, Kind, Name, Result, Seq, Timestamp};
+use agentmoot_protocol::{Address, Error, Id, Kind, Name, Result, Seq, Timestamp};
 
 use crate::agents::Agent;
 use crate::calls::{Caller, Parked};
 use crate::chores::{Chore, Chores};
 use crate::reader::Reader;
 use crate::socket::{FrontId, Outlet};
+use crate::teams::Teams;
 
 pub struct State {
     pub home: Home,
@@ -34,6 +35,9 @@ pub struct State {
     pub agents: BTreeMap<MemberId, Agent>,
     pub fronts: BTreeMap<FrontId, Front>,
     pub parked: Vec<Parked>,
+    /// Calls that wait for one thing, such as a hub's answer, each with its deadline.
+    pub awaiting: HashMap<Id, Vec<(Timestamp, Parked)>>,
+    pub teams: Teams,
     pub chores: Chores,
     pub reader: Reader,
     /// Set by a job whose effect the next job must see.
@@ -103,6 +107,8 @@ impl State {
             started: now,
             fronts: BTreeMap::new(),
             parked: Vec::new(),
+            awaiting: HashMap::new(),
+            teams: store.change(now, |tx| Teams::open(tx))?,
             outdated: Cell::new(false),
             rewritten: Cell::new(None),
             stopping: false,
@@ -120,6 +126,7 @@ impl State {
             agents,
             chores,
         };
+        state.reload_teams();
         // A damaged entry must not keep the daemon from starting, or `doctor` could not name it.
         if let Err(error) = state.redo_marks() {
             tracing::error!(%error, "cannot read the end of the log");
@@ -139,7 +146,7 @@ impl State {
                     self.drop_unread(post);
                     self.reader.tidy_index();
                 }
-                Event::Opened { .. } => has_new_room = true,
+                Event::Opened { .. } | Event::Retitled { .. } | Event::Closed { .. } => has_new_room = true,
                 Event::Added { .. } => changed.extend([MemberId(seq)]),
                 Event::Renamed { member, .. }
                 | Event::Moved { member, .. }
@@ -152,6 +159,7 @@ impl State {
         if has_new_room || !changed.is_empty() {
             self.roster = vital(Roster::load(&self.mesh));
             changed.into_iter().for_each(|member| self.reload(member));
+            self.agents_changed();
         }
         // Pushes go out ahead of the senders' answers.
         self.flush();
@@ -184,6 +192,7 @@ impl State {
         while let Some(member) = self.touched.pop_first() {
             vital(self.attend(member));
         }
+        self.transmit();
         self.flush();
     }
 

@@ -20,7 +20,7 @@ use agentmoot_protocol::{Activity, Result, Timestamp, limits};
 
 use crate::socket::{Batch, Job};
 use crate::state::State;
-use crate::{agents, calls, chores, wake};
+use crate::{agents, calls, chores, teams, wake};
 
 /// What a job does after the commit, given how the commit went.
 pub type Effect = Box<dyn FnOnce(&mut State, &Result<()>)>;
@@ -44,25 +44,26 @@ pub fn run(store: &mut Store, state: &mut State, queue: &Receiver<Batch>, lock: 
         if file::is_deleted(lock) {
             return;
         }
-        round(store, state, || {
+        round(store, state, |in_haste| {
             if waiting.is_empty() {
                 waiting.extend(queue.try_recv().ok()?.jobs);
             }
-            waiting.pop_front()
+            waiting.pop_front_if(|job| !in_haste || job.is_hasty())
         });
     }
     state.chores.plan(chores::Chore::SaveMarks, state.now);
-    round(store, state, || None);
+    round(store, state, |_| None);
     tracing::info!("stopped");
 }
 
 /// Gives the servers of the last daemon a moment to say hello again, and returns the calls that came
 /// meanwhile. Answered sooner, those would find running agents offline, and their last pushes unknown.
+/// The teams get the same moment to catch up, or their newest members would be unknown.
 fn await_servers(store: &mut Store, state: &mut State, queue: &Receiver<Batch>) -> VecDeque<Job> {
     let (expected, deadline) = (state.with_running_server(), Instant::now() + limits::RECONNECTING.into());
     let mut held = VecDeque::new();
     while !state.stopping
-        && expected.iter().any(|member| state.wake_of(*member).is_none())
+        && (expected.iter().any(|member| state.wake_of(*member).is_none()) || state.teams.is_connecting())
         && let Some(left) = deadline.checked_duration_since(Instant::now())
         && let Ok(batch) = queue.recv_timeout(left)
     {
@@ -71,19 +72,21 @@ fn await_servers(store: &mut Store, state: &mut State, queue: &Receiver<Batch>) 
                 held.push_back(job);
             } else {
                 let mut job = Some(job);
-                round(store, state, || job.take());
+                round(store, state, |_| job.take());
             }
         }
     }
     held
 }
 
-fn round(store: &mut Store, state: &mut State, mut next: impl FnMut() -> Option<Job>) {
+/// `next` is told when the round will commit without an fsync, and must then give only jobs that allow that.
+fn round(store: &mut Store, state: &mut State, mut next: impl FnMut(bool) -> Option<Job>) {
     state.now = Timestamp::now();
     let mut group = store.group(state.now);
     let mut effects = chores::prepare(state, &mut group);
+    let chores = effects.len();
     while effects.len() < limits::GROUP
-        && let Some(job) = next()
+        && let Some(job) = next(group.is_hasty())
     {
         let before = group.entries().len();
         effects.push(prepare(state, &mut group, job));
@@ -93,7 +96,11 @@ fn round(store: &mut Store, state: &mut State, mut next: impl FnMut() -> Option<
     }
     let committed = group.commit().inspect_err(|error| tracing::error!(%error, "cannot commit"));
     state.now = Timestamp::now();
+    state.reload_teams();
     let committed = committed.map(|entries| state.follow(entries));
+    if effects.len() > chores {
+        state.plan_announcement();
+    }
     for effect in effects {
         effect(state, &committed);
     }
@@ -105,6 +112,8 @@ fn prepare(state: &State, group: &mut Group, job: Job) -> Effect {
         Job::Request(front, request) => (front, request),
         Job::Opened(newcomer) => return agents::greet(state, group, *newcomer),
         Job::Closed(front) => return agents::close(state, group, front),
+        Job::Link(link, news) => return teams::hear(state, group, link, news),
+        Job::Entered(entered) => return teams::enrol::entered(state, group, *entered),
         Job::Stop => return then(|state| state.stopping = true),
     };
     match request {

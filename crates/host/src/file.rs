@@ -37,6 +37,22 @@ pub fn replace(path: &Path, text: &str) -> Result<()> {
     write().map_err(|cause| Error::io(format_args!("write {}", path.display()), cause))
 }
 
+/// Makes an owner-only file, whole or not at all. Returns false, and changes nothing, if one is there.
+pub fn create(path: &Path, text: &str) -> Result<bool> {
+    let write = || {
+        let folder = std::path::absolute(path)?.with_file_name("");
+        let mut new = tempfile::NamedTempFile::new_in(&folder)?;
+        new.write_all(text.as_bytes())?;
+        new.as_file().sync_all()?;
+        new.persist_noclobber(path)?;
+        File::open(folder)?.sync_all()
+    };
+    match if path.exists() { Err(io::ErrorKind::AlreadyExists.into()) } else { write() } {
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        written => written.map(|()| true).map_err(|cause| Error::io(format_args!("write {}", path.display()), cause)),
+    }
+}
+
 /// Where a chain of links ends, even if nothing is there yet.
 fn link_target(path: &Path) -> PathBuf {
     let next = |path: &PathBuf| Some(path.parent()?.join(path.read_link().ok()?));

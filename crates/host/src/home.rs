@@ -72,6 +72,11 @@ impl Home {
         self.state.join("hub")
     }
 
+    /// This machine's secret key.
+    pub fn key(&self) -> PathBuf {
+        self.state.join("machine.key")
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.state.join("daemon.sock")
     }

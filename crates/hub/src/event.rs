@@ -7,6 +7,7 @@ use crate::RoomKind;
 /// Something that happened in a mesh: the body of one log entry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "nearly every event is a post")]
 pub enum Event {
     Posted(Post),
     /// The text of the post at this entry was erased.
@@ -35,6 +36,13 @@ pub enum Event {
         name: String,
         topic: Option<String>,
     },
+    Retitled {
+        room: RoomId,
+        name: String,
+    },
+    Closed {
+        room: RoomId,
+    },
     Joined {
         member: MemberId,
         room: RoomId,
@@ -58,6 +66,17 @@ pub struct Post {
     /// One for each of the message's destinations, in the same order.
     pub rooms: Vec<RoomId>,
     pub message: Message,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+}
+
+/// What a machine keeps with its copy of a team's post.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The team, and the post's entry in that team's log.
+    pub entry: Seq,
+    /// For each room: its recipients on other machines, if the post is of this machine's user.
+    pub elsewhere: Vec<Vec<MemberId>>,
 }
 
 macro_rules! ids {

@@ -14,7 +14,7 @@ mod roster;
 mod routes;
 pub mod store;
 
-pub use event::{Event, MemberId, Post, RoomId, SeatId};
+pub use event::{Event, MemberId, Origin, Post, RoomId, SeatId};
 pub use log::Entry;
 pub use members::Member;
 pub use rooms::{Room, RoomKind, Seat};

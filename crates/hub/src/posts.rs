@@ -5,11 +5,13 @@ use agentmoot_protocol::{Code, Error, Id, Kind, Place, Priority, Result, Seq, wi
 use crate::store::damaged;
 use crate::{Event, MemberId, Mesh, Post, RoomId, Tx, rooms};
 
-/// Stores a message. An agent must be in a channel to post to it; a person need not.
+/// Stores a message. An agent must be in a channel to post to it; a person need not. A team has
+/// held its own posts to that already.
 pub fn post(tx: &mut Tx, post: Post) -> Result<Seq> {
     for (room, target) in post.rooms.iter().zip(&post.message.to.0) {
         if matches!(target.place, Place::Channel(_))
             && post.message.from_kind == Kind::Agent
+            && post.origin.is_none()
             && rooms::seat(tx, post.sender, *room)?.is_none()
         {
             return Err(rooms::not_joined(target));

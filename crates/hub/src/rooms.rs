@@ -1,6 +1,6 @@
 //! Rooms, which messages are posted to, and the seats that members hold in them.
 
-use agentmoot_protocol::{Code, Error, Place, Result, Seq, Target, nearest};
+use agentmoot_protocol::{Address, Code, Error, Name, Place, Result, Seq, Target, nearest};
 use serde::{Deserialize, Serialize};
 use strum::FromRepr;
 
@@ -73,10 +73,19 @@ pub fn find(mesh: &Mesh, kind: RoomKind, name: &str) -> Result<Option<Room>> {
 
 /// The kind and name of a channel or group, as an argument writes it.
 pub fn kind_and_name(target: &Target) -> Result<(RoomKind, String)> {
-    match target.clone().or_channel().local()? {
+    match target.clone().or_channel().place {
         Place::Channel(name) => Ok((RoomKind::Channel, name.to_string())),
         Place::Group(name) => Ok((RoomKind::Group, name.to_string())),
         other => Err(Code::InvalidInput.error(format!("{other} is not a channel or a group"), "Write #name or @name.")),
+    }
+}
+
+/// The name of a channel, where a group will not do.
+pub fn channel_name(place: &Place) -> Result<Name> {
+    match kind_and_name(&place.clone().into())? {
+        (RoomKind::Channel, name) => name.parse(),
+        (_, name) => Err(Code::InvalidInput
+            .error(format!("@{name} is a group, and a group needs no creating or administering"), "Join it.")),
     }
 }
 
@@ -85,14 +94,15 @@ pub fn named(mesh: &Mesh, target: &Target) -> Result<Room> {
     let (kind, name) = kind_and_name(target)?;
     match find(mesh, kind, &name)? {
         Some(room) => Ok(room),
-        None => Err(missing(kind, &name, &all(mesh)?)),
+        None => Err(missing(kind, &name, all(mesh)?.iter().map(|room| room.target().place))),
     }
 }
 
 /// The error for a channel or group that does not exist.
-pub(crate) fn missing<'a>(kind: RoomKind, name: &str, rooms: impl IntoIterator<Item = &'a Room>) -> Error {
-    let close = nearest(name, rooms.into_iter().filter(|room| room.kind != RoomKind::Project), |room| &room.name);
-    let guess = close.map(|room| format!("Did you mean {}? ", room.target())).unwrap_or_default();
+pub fn missing(kind: RoomKind, name: &str, listed: impl Iterator<Item = Place>) -> Error {
+    let named = listed.filter(|place| *place != Place::Everyone).map(|place| place.to_string());
+    let guess =
+        nearest(name, named, |place| &place[1..]).map(|place| format!("Did you mean {place}? ")).unwrap_or_default();
     match kind {
         RoomKind::Group => Code::NotFound
             .error(format!("no group named @{name}"), format!("{guess}A group exists once someone joins it.")),
@@ -162,7 +172,7 @@ pub(crate) fn insert_seat(tx: &Tx, seat: SeatId, room: RoomId, member: MemberId,
 }
 
 /// Ends a member's stay, if it has one. What was posted until now is still its to read.
-pub(crate) fn leave(tx: &mut Tx, member: MemberId, room: RoomId) -> Result<bool> {
+pub fn leave(tx: &mut Tx, member: MemberId, room: RoomId) -> Result<bool> {
     let Some(seat) = seat(tx, member, room)? else { return Ok(false) };
     let until = tx.append(Event::Left { member, seat })?;
     tx.db.run("UPDATE seats SET until = ?3 WHERE mesh = ?1 AND id = ?2", &[&tx.id, &seat, &until]).map(|_| true)
@@ -170,4 +180,8 @@ pub(crate) fn leave(tx: &mut Tx, member: MemberId, room: RoomId) -> Result<bool>
 
 pub fn not_joined(target: &Target) -> Error {
     Code::Forbidden.error(format!("you are not in {target}"), format!("Join it first: `moot channel join '{target}'`."))
+}
+
+pub fn not_in(member: &Address, room: &Place) -> Error {
+    Code::NotFound.error(format!("\"{member}\" is not in {room}"), format!("`moot who '{room}'` shows who is."))
 }

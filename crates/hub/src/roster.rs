@@ -81,7 +81,8 @@ impl Roster {
     }
 
     fn resolve_room(&self, kind: RoomKind, name: &str) -> Result<&Room> {
-        self.room(kind, name).ok_or_else(|| rooms::missing(kind, name, &self.rooms))
+        self.room(kind, name)
+            .ok_or_else(|| rooms::missing(kind, name, self.rooms.iter().map(|room| room.target().place)))
     }
 
     /// The room that a place stands for, and that place in full, as seen from `project`.

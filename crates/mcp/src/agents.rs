@@ -63,6 +63,7 @@ impl Agents {
             project: agentmoot_host::current_project(),
             client: client.into(),
             origin: None,
+            administers: options.toolsets.iter().any(|set| set == crate::tools::ADMIN),
         };
         let dial = Dial { home: options.home.clone(), role, starter: Some(options.program.clone()) };
         let wake = match options.wake {

@@ -2,7 +2,7 @@
 //! of the list is in every request to the model.
 
 use agentmoot_protocol::catalogue::{self, Caller, Effect, Entry, Input, Site};
-use agentmoot_protocol::{Code, Result};
+use agentmoot_protocol::{Code, Name, Result};
 use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -18,6 +18,9 @@ const EVERYDAY: [(&str, &str, &[&str]); 5] = [
     ("join", "channel.join", &["channel", "level", "role", "mentions"]),
     ("leave", "channel.leave", &["channel"]),
 ];
+
+/// The toolset by which a person lets an agent administer channels. `all` does not include it.
+pub(crate) const ADMIN: &str = "admin";
 
 /// The names of the tools that every agent has.
 pub fn default_names() -> Vec<&'static str> {
@@ -50,12 +53,12 @@ impl Tools {
     pub fn new(toolsets: &[String]) -> Result<Self> {
         let family = |entry: &Entry| entry.spec.name.split('.').next().unwrap_or_default();
         if let Some(unknown) =
-            toolsets.iter().find(|set| *set != "all" && callable().all(|entry| family(entry) != *set))
+            toolsets.iter().find(|set| *set != "all" && *set != ADMIN && callable().all(|entry| family(entry) != *set))
         {
             let families: std::collections::BTreeSet<_> = callable().map(family).collect();
             return Err(Code::Usage.error(
                 format!("no toolset named {unknown:?}"),
-                format!("Choose from: all, {}.", Vec::from_iter(families).join(", ")),
+                format!("Choose from: all, {ADMIN}, {}.", Vec::from_iter(families).join(", ")),
             ));
         }
         let everyday = EVERYDAY.iter().map(|(name, op, shown)| {
@@ -63,6 +66,9 @@ impl Tools {
         });
         let chosen = callable().filter(|entry| toolsets.iter().any(|set| set == "all" || set == family(entry)));
         let chosen = chosen.filter(|entry| EVERYDAY.iter().all(|(_, op, _)| *op != entry.spec.name));
+        let delegated =
+            catalogue::entries().iter().filter(|entry| entry.spec.delegable && toolsets.iter().any(|set| set == ADMIN));
+        let chosen = chosen.chain(delegated);
         everyday
             .chain(chosen.map(|entry| Ok(Tool { name: entry.spec.name.replace('.', "_"), entry, shown: None })))
             .collect::<Result<_>>()
@@ -90,7 +96,7 @@ impl Tools {
         let find = json!({ "type": "object", "properties": { "query": { "type": "string" } }, "required": ["query"] });
         let call = json!({
             "type": "object",
-            "properties": { "op": { "type": "string" }, "args": { "type": "object" } },
+            "properties": { "op": { "type": "string" }, "args": { "type": "object" }, "mesh": { "type": "string" } },
             "required": ["op"],
         });
         let general = [
@@ -132,20 +138,23 @@ impl Tools {
             op: String,
             #[serde(borrow)]
             args: Option<&'a RawValue>,
+            mesh: Option<Name>,
         }
-        let Call { op, args } = catalogue::from_json("call", arguments)?;
+        let Call { op, args, mesh } = catalogue::from_json("call", arguments)?;
         // Hints name commands, and a model may pass one on as it reads it.
         let op = op.trim_start_matches("moot ").replace(' ', ".");
         let entry =
             self.0.iter().find(|tool| tool.name == op).map_or_else(|| catalogue::entry(&op), |tool| Ok(tool.entry))?;
-        entry.spec.permit(Caller::Agent)?;
+        if self.0.iter().all(|tool| tool.entry.spec.name != entry.spec.name) {
+            entry.spec.permit(Caller::Agent)?;
+        }
         if entry.spec.site == Site::Front {
             return Err(Code::Forbidden.error(
                 format!("`{op}` is a command, not a tool"),
                 format!("Run `moot {}` in a shell.", entry.spec.command()),
             ));
         }
-        operation(entry, args.map_or("{}", RawValue::get))
+        (entry.from_json)(args.map_or("{}", RawValue::get)).map(|input| Action::Call(entry, Input { mesh, ..input }))
     }
 }
 

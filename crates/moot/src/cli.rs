@@ -7,7 +7,6 @@ use std::io::{self, Read};
 use agentmoot_protocol::catalogue::{self, Effect, Entry, Input, Operation, Site};
 use agentmoot_protocol::ops::agents::Peers;
 use agentmoot_protocol::ops::mail::{Send, check_size};
-use agentmoot_protocol::ops::serve::Serve;
 use agentmoot_protocol::ops::setup::Setup;
 use agentmoot_protocol::{Code, Error, Id, Name, Result, limits};
 use clap::error::{ContextKind, ErrorKind};
@@ -84,9 +83,6 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Invocation> {
         matches = inner;
     }
     let mesh = matches.get_one("mesh").cloned();
-    if words != [Serve::SPEC.name] {
-        agentmoot_protocol::check_mesh(mesh.as_ref())?;
-    }
     let name = matches.get_one("as").cloned();
     if words.is_empty() {
         let is_fresh = name.is_none() && agentmoot_adapters::inside().is_none() && !crate::commands::is_set_up();

@@ -26,8 +26,8 @@ fn run(Invocation { entry, input, name, mesh, key }: Invocation, console: &Conso
     if entry.spec.site == Site::Front {
         return commands::run(&context, &input);
     }
+    let mut next = Some(commands::complete(&context, input)?);
     let mut client = context.client()?;
-    let mut next = Some(input);
     while let Some(input) = next {
         let output = client.call_encoded(&input, key.unwrap_or_else(|| Id::fresh(Timestamp::now())))?;
         let reader = client.welcome(limits::PATIENCE)?.reader;

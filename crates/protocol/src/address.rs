@@ -7,14 +7,6 @@ use crate::{Code, Error, Name, limits};
 /// The mesh that every daemon hosts for its own machine.
 pub const LOCAL: Name = Name::known("local");
 
-/// Refuses any mesh but [`LOCAL`], which is the only one that a machine has.
-pub fn check_mesh(mesh: Option<&Name>) -> Result<(), Error> {
-    match mesh.filter(|mesh| **mesh != LOCAL) {
-        Some(other) => Err(Code::NotFound.error(format!("no mesh named \"{other}\""), "This machine's meshes: local.")),
-        None => Ok(()),
-    }
-}
-
 /// One to three names: a member in full (`user`, `user/machine/name`), or an ending of one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(Vec<Name>);
@@ -26,6 +18,10 @@ impl Address {
 
     pub fn agent(user: Name, machine: Name, name: Name) -> Self {
         Self(vec![user, machine, name])
+    }
+
+    pub fn machine_of(user: Name, machine: Name) -> Self {
+        Self(vec![user, machine])
     }
 
     /// The last part.
@@ -81,11 +77,6 @@ pub struct Target {
 }
 
 impl Target {
-    /// The place, if it is in this machine's mesh.
-    pub fn local(&self) -> Result<&Place, Error> {
-        check_mesh(self.mesh.as_ref()).map(|()| &self.place)
-    }
-
     /// Reads a bare name as a channel, for arguments that cannot mean an agent.
     pub fn or_channel(self) -> Self {
         match self.place {

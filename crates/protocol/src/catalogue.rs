@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use crate::render::{Page, Render};
-use crate::{Code, Error, Result, Span, nearest, ops, wire};
+use crate::{Code, Error, Name, Result, Span, nearest, ops, wire};
 
 /// The version of every JSON document that moot prints.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -51,6 +51,8 @@ pub struct Spec {
     pub site: Site,
     pub effect: Effect,
     pub callers: &'static [Caller],
+    /// An agent may call it too, if its person has given it the `admin` toolset.
+    pub delegable: bool,
     pub destructive: bool,
     pub stream: bool,
 }
@@ -81,6 +83,8 @@ pub enum Effect {
 pub enum Caller {
     Agent,
     Person,
+    /// A person who administers what it changes. The mesh holds them to that.
+    Admin,
 }
 
 impl Spec {
@@ -92,6 +96,7 @@ impl Spec {
             site,
             effect: Effect::Read,
             callers: &[Caller::Person],
+            delegable: false,
             destructive: false,
             stream: false,
         }
@@ -99,6 +104,14 @@ impl Spec {
 
     pub const fn for_agents(self) -> Self {
         Self { callers: &[Caller::Agent, Caller::Person], ..self }
+    }
+
+    pub const fn for_admins(self) -> Self {
+        Self { callers: &[Caller::Admin], ..self }
+    }
+
+    pub const fn in_admin_toolset(self) -> Self {
+        Self { delegable: true, ..self.for_admins() }
     }
 
     pub const fn changes(self, effect: Effect) -> Self {
@@ -119,7 +132,7 @@ impl Spec {
     }
 
     pub fn permit(&self, caller: Caller) -> Result<()> {
-        if self.callers.contains(&caller) {
+        if caller != Caller::Agent || self.callers.contains(&caller) {
             return Ok(());
         }
         Err(Code::Forbidden.error(
@@ -135,6 +148,8 @@ pub struct Input {
     pub spec: &'static Spec,
     pub bytes: Vec<u8>,
     pub wait: Span,
+    /// The mesh that the caller has named.
+    pub mesh: Option<Name>,
 }
 
 impl Input {
@@ -145,7 +160,7 @@ impl Input {
             let problem = format!("the arguments of `{}` are over the limit of 1 MiB", O::SPEC.name);
             return Err(Code::TooLarge.error(problem, "Send less at a time."));
         }
-        Ok(Self { spec: &O::SPEC, bytes, wait: op.wait() })
+        Ok(Self { spec: &O::SPEC, bytes, wait: op.wait(), mesh: None })
     }
 }
 
@@ -194,7 +209,8 @@ impl Entry {
             render: |output, page| wire::decode::<O::Output>(output).map(|output| output.render(page)),
             to_json: |output| wire::decode::<O::Output>(output).map(|output| to_json(&output)),
             then: |input, output| {
-                open::<O>(&input.bytes)?.then(&wire::decode(output)?).as_ref().map(Input::of).transpose()
+                let next = open::<O>(&input.bytes)?.then(&wire::decode(output)?);
+                next.map(|next| Ok(Input { mesh: input.mesh.clone(), ..Input::of(&next)? })).transpose()
             },
         }
     }

@@ -3,6 +3,8 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{limits, quote};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What failed, on what, and the next step.
@@ -59,6 +61,12 @@ impl Error {
             _ => (Code::Io, "`moot doctor` checks the set-up."),
         };
         code.error(format!("could not {doing}: {cause}"), hint)
+    }
+
+    /// An error in another machine's words, made fit to show: short, on one line, and with no tag in it.
+    pub fn foreign(self) -> Self {
+        let tame = |text: &str| quote::label(quote::start(text, 2 * limits::LABEL));
+        self.code.error(tame(&self.message), tame(&self.hint))
     }
 
     /// Something that only a fault in moot, or a damaged store, can cause.

@@ -20,7 +20,7 @@ mod time;
 pub mod wire;
 
 pub use access::{UserRole, Visibility};
-pub use address::{Address, LOCAL, Place, Target, Targets, check_mesh};
+pub use address::{Address, LOCAL, Place, Target, Targets};
 pub use error::{Code, Error, Result};
 pub use id::{Id, Seq};
 pub use message::{Kind, Level, Message, Priority, State};

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use clap::ValueEnum;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,6 +11,9 @@ use crate::{Address, Id, Name, Targets, Timestamp};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub id: Id,
+    /// The team that it came through. `None` stands for `local`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mesh: Option<Name>,
     /// The sender's address when it was sent.
     pub from: Address,
     pub from_kind: Kind,
@@ -29,6 +34,9 @@ pub struct Message {
     /// When its sender took it back. Its text is then gone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retracted_at: Option<Timestamp>,
+    /// Its sender had read the words of this outsider before it wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after_reading: Option<Address>,
     /// Set for one reader, on delivery, when that reader may do less than act on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub level: Option<Level>,
@@ -50,8 +58,22 @@ impl Message {
             expires_at: None,
             supersedes: None,
             retracted_at: None,
+            after_reading: None,
+            mesh: None,
             level: None,
         }
+    }
+
+    /// Its sender and its destinations, each written so that an answer to it goes the same way.
+    pub fn route(&self) -> (impl fmt::Display, impl fmt::Display) {
+        let mesh = move |f: &mut fmt::Formatter| self.mesh.iter().try_for_each(|mesh| write!(f, "{mesh}:"));
+        let to = move |f: &mut fmt::Formatter| {
+            self.to.0.iter().enumerate().try_for_each(|(index, target)| {
+                f.write_str(if index == 0 { "" } else { "," })?;
+                mesh(f).and_then(|()| write!(f, "{target}"))
+            })
+        };
+        (fmt::from_fn(move |f| mesh(f).and_then(|()| write!(f, "{}", self.from))), fmt::from_fn(to))
     }
 
     /// Whether it must no longer be delivered.
@@ -81,9 +103,12 @@ impl Message {
 #[strum(serialize_all = "snake_case")]
 pub enum Kind {
     Agent = 0,
+    /// The reader's own person.
     Person = 1,
     /// moot itself, telling a sender what became of a message.
     Notice = 2,
+    /// Another person of a team.
+    Teammate = 3,
 }
 
 /// How soon a message interrupts: `now` at the next tool boundary, `next` when the agent is idle,
@@ -131,11 +156,24 @@ pub enum Level {
     Act = 3,
 }
 
+impl Level {
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Mute => "it is not shown",
+            Self::Notify => "agents only pass it on to you",
+            Self::Converse => "agents may answer, but change nothing",
+            Self::Act => "agents may act on it",
+        }
+    }
+}
+
 /// How far a message has come towards one recipient.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum State {
+    /// In this machine's outbox; the hub is out of reach.
+    Queued,
     /// In the mesh's log.
     Stored,
     /// On the recipient's machine, waiting.

@@ -33,8 +33,12 @@ const BRACKETS: [char; 3] = ['<', '＜', '﹤'];
 ///
 /// Only checked names, ids and fixed words stand in the tag, so it needs no escaping.
 pub fn frame(out: &mut String, message: &Message, offset: usize, room: usize, now: Timestamp) {
-    let Message { id, from, from_kind, to, .. } = message;
+    let Message { id, from_kind, .. } = message;
+    let (from, to) = message.route();
     let _ = write!(out, "{OPENING}{id}\" from=\"{from}\" is=\"{from_kind}\" to=\"{to}\"");
+    if let Some(outsider) = &message.after_reading {
+        let _ = write!(out, " after_reading=\"{outsider}\"");
+    }
     if let Some(question) = message.reply_to {
         let _ = write!(out, " reply_to=\"{question}\"");
     }

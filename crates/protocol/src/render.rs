@@ -96,7 +96,7 @@ impl Page {
             quote::frame(&mut self.text, message, offset, limits::MODEL_TEXT, self.now);
             return self.text.push('\n');
         }
-        let Message { id, from, to, .. } = message;
+        let (id, (from, to)) = (message.id, message.route());
         let today = message.at.local("%F") == self.now.local("%F");
         let time = message.at.local(if today { "%T" } else { "%F %T" });
         let _ = write!(self.text, "{STRONG}{from}{STRONG:#} → {to}  {FAINT}{time}  {id}");
@@ -105,6 +105,9 @@ impl Page {
         }
         if let Some(earlier) = message.supersedes {
             let _ = write!(self.text, "  supersedes {earlier}");
+        }
+        if let Some(outsider) = &message.after_reading {
+            let _ = write!(self.text, "  after reading {outsider}");
         }
         if message.retracted_at.is_some() {
             self.text.push_str("  retracted");

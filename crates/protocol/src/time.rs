@@ -18,6 +18,11 @@ impl Timestamp {
         Self(jiff::Timestamp::now().as_millisecond())
     }
 
+    /// Another machine's word for a time, within the years 1970 to 9000, where no sum with it overflows.
+    pub fn clamped(self) -> Self {
+        Self(self.0.clamp(0, 221_845_392_000_000))
+    }
+
     /// This moment in the machine's time zone, by a `strftime` pattern.
     pub fn local(self, pattern: &str) -> String {
         self.exact().to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(pattern).to_string()

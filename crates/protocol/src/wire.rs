@@ -114,6 +114,8 @@ pub struct Call {
     pub input: Vec<u8>,
     /// How long the daemon may hold the call.
     pub wait: Span,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mesh: Option<Name>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -137,7 +139,15 @@ pub enum Role {
     /// A command or a program: the person, or the agent that it runs inside.
     Command { name: Option<Name>, project: Project, reader: Reader, inside: Option<Origin> },
     /// An agent's MCP server, which holds its mailbox.
-    Server { name: Option<Name>, project: Project, client: String, origin: Option<Origin> },
+    Server {
+        name: Option<Name>,
+        project: Project,
+        client: String,
+        origin: Option<Origin>,
+        /// It was started with the `admin` toolset.
+        #[serde(default)]
+        administers: bool,
+    },
     /// A process that is about to become a client. The agent that it starts gets this mailbox.
     Launcher { name: Option<Name>, project: Project, client: String },
     /// A hook of an agent's client.

@@ -68,8 +68,9 @@ pub fn holds(mesh: &Mesh, cursor: Cursor) -> Result<bool> {
         return Ok(cursor == Cursor::default());
     }
     match mesh.db.one::<[u8; 32]>("SELECT hash FROM log WHERE position = ?1", &[&mesh.id.position(cursor.seq)])? {
-        Some(hash) => Ok(hash == cursor.hash),
-        None => log::checkpoint(mesh).map(|pruned| cursor.seq < pruned.seq || cursor == pruned),
+        Some(hash) => Ok(hash == cursor.hash || cursor.is_unchecked()),
+        None => log::checkpoint(mesh)
+            .map(|pruned| cursor.seq < pruned.seq || cursor == pruned || cursor == Cursor::unchecked(pruned.seq)),
     }
 }
 

@@ -109,6 +109,13 @@ pub struct Terms {
     pub admins: BTreeMap<Name, PublicKey>,
 }
 
+impl Terms {
+    /// Whether these let in everyone that `other` would.
+    pub fn allows(&self, other: &Self) -> bool {
+        (self.open || !other.open) && other.admins.iter().all(|(name, key)| self.admins.get(name) == Some(key))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Invite {
     /// Its secret half is in the link alone, so a hub cannot use the invite itself.

@@ -65,7 +65,7 @@ pub struct Mail {
 
 /// What a daemon tells a sender of its message. It holds only names and ids, and the sender's own
 /// daemon words it, so no other machine can write in moot's name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 pub enum News {
     /// `direct` is whether one of those who missed it was named in it.
@@ -113,6 +113,14 @@ impl News {
             | Self::NeedsPerson { message, .. }
             | Self::Unaccepted { message, .. }
             | Self::Unreadable { message, .. } => *message,
+        }
+    }
+
+    /// The one recipient that it is about, where it may come for each.
+    pub fn agent(&self) -> Option<&Name> {
+        match self {
+            Self::Removed { agent, .. } | Self::Unanswered { agent, .. } => Some(agent),
+            _ => None,
         }
     }
 

@@ -140,6 +140,24 @@ pub enum Down {
     },
 }
 
+impl Down {
+    /// The mesh that it is about, if it is about one.
+    pub fn mesh(&self) -> Option<&Name> {
+        match self {
+            Self::Welcome { .. } | Self::Refused(_) | Self::Door { .. } => None,
+            Self::Following { mesh, .. }
+            | Self::Page { mesh, .. }
+            | Self::Ended { mesh, .. }
+            | Self::Repeated { mesh, .. }
+            | Self::Rejected { mesh, .. }
+            | Self::Again { mesh, .. }
+            | Self::Note { mesh, .. }
+            | Self::Gone { mesh, .. }
+            | Self::Absent { mesh, .. } => Some(mesh),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Challenge {
     #[serde(with = "serde_bytes")]
@@ -171,6 +189,15 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    /// A place within a pruned page, whose hash the daemon could not work out.
+    pub fn unchecked(seq: Seq) -> Self {
+        Self { seq, ..Self::default() }
+    }
+
+    pub fn is_unchecked(self) -> bool {
+        self.seq > Seq::START && self == Self::unchecked(self.seq)
+    }
+
     /// The end of the chain after one more entry, whose body has this digest.
     pub fn then(self, at: Timestamp, digest: &[u8; 32]) -> Self {
         let (seq, mut hasher) = (Seq(self.seq.0 + 1), blake3::Hasher::new());

@@ -31,14 +31,16 @@ pub fn greet(state: &State, group: &mut Group, newcomer: Newcomer) -> Effect {
         kind: if member == state.person { Kind::Person } else { Kind::Agent },
         reader,
         project,
+        administers: false,
     };
     let is_server = matches!(hello.role, Role::Server { .. });
     let claims = is_server || matches!(hello.role, Role::Launcher { .. });
     let (identified, origin) = match hello.role {
-        Role::Server { name, project, client, origin } => {
+        Role::Server { name, project, client, origin, administers } => {
+            let administers = administers && !state.is_started_by_agent(&lineage);
             let member = group
                 .change(|tx| attach(state, tx, name, &project, hold::server(&client, &lineage, origin)?, &lineage));
-            (member.map(|member| caller(member, Reader::Model, Some(project))), None)
+            (member.map(|member| Caller { administers, ..caller(member, Reader::Model, Some(project)) }), None)
         }
         Role::Launcher { name, project, client } => {
             let member =
@@ -222,6 +224,19 @@ impl State {
     /// The agent whose mailbox `front` holds.
     pub(super) fn served_by(&self, front: FrontId) -> Option<MemberId> {
         self.caller(front).ok().map(|caller| caller.member).filter(|member| self.agents[member].server == Some(front))
+    }
+
+    /// Whether a server comes from an agent's shell, and so not from the settings that its person wrote.
+    fn is_started_by_agent(&self, lineage: &[Process]) -> bool {
+        let is_above = |holder: &Holder| {
+            let has_other_server = Some(&holder.server) != lineage.first() && holder.server.is_alive();
+            // A client that runs several agents is the parent of each one's server.
+            let above = lineage.iter().skip(if holder.sole { 1 } else { 2 });
+            has_other_server
+                && holder.launcher != Some(holder.server)
+                && above.into_iter().any(|process| holder.host == Some(*process))
+        };
+        self.holders().any(|(_, holder)| is_above(holder))
     }
 
     /// The agents of the nearest client process that `lineage` descends from.

@@ -152,11 +152,13 @@ pub fn note_conversation(state: &State, tx: &Tx, member: MemberId, conversation:
 
 pub fn add(state: &State, tx: &mut Tx, name: Name, project: &Project) -> Result<MemberId> {
     let user = members::get(tx, state.person)?.address.name().clone();
-    // A laptop's host name changes with its network, and an address must not.
-    let machine = state
-        .roster
-        .members()
-        .find_map(|member| member.address.machine().cloned())
-        .unwrap_or_else(agentmoot_host::machine_name);
-    members::add(tx, Address::agent(user, machine, name), Kind::Agent, Some(project.clone()))
+    members::add(tx, Address::agent(user, state.machine_name(), name), Kind::Agent, Some(project.clone()))
+}
+
+impl State {
+    /// A laptop's host name changes with its network, and an address must not.
+    pub fn machine_name(&self) -> Name {
+        let known = self.roster.members().find_map(|member| member.address.machine().cloned());
+        known.unwrap_or_else(agentmoot_host::machine_name)
+    }
 }

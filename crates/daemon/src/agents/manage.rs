@@ -6,12 +6,12 @@ use agentmoot_host::Process;
 use agentmoot_hub::{Member, MemberId, Tx, members, posts};
 use agentmoot_protocol::ops::agents::{AgentRemove, AgentRename, Profile, ProfileSet, Removed, Renamed};
 use agentmoot_protocol::ops::status::{PresenceSet, Present};
-use agentmoot_protocol::render::count;
 use agentmoot_protocol::{Code, Id, Kind, Place, Priority, Result, Target};
+use agentmoot_team::News;
 
 use super::Record;
 use crate::calls::Call;
-use crate::mail::{Filter, notice};
+use crate::mail::{Filter, notice, tell};
 use crate::state::State;
 use crate::wake::Manual;
 
@@ -30,6 +30,7 @@ pub fn rename(state: &State, tx: &mut Tx, call: &Call, op: AgentRename) -> Resul
             Priority::Low,
             None,
             format!("Your person renamed you from {} to {}.", member.address.name(), address.name()),
+            None,
         )?;
     }
     Ok(Renamed { was: member.address.clone(), address })
@@ -63,29 +64,21 @@ pub fn set_presence(state: &State, tx: &mut Tx, call: &Call, op: PresenceSet) ->
     Ok(Present { address: member.address.clone(), chosen: op.status, status })
 }
 
-pub fn remove(state: &State, tx: &mut Tx, _: &Call, op: AgentRemove) -> Result<Removed> {
-    let member = state.resolve_agent(&op.agent)?;
+pub fn remove(state: &State, tx: &mut Tx, call: &Call, op: AgentRemove) -> Result<Removed> {
+    let member = state.resolve_agent(call, &op.agent)?;
     let agent = state.agent(member.id)?;
     if agent.record.holder.as_ref().is_some_and(|holder| holder.is_live(Process::is_alive)) {
         return Err(Code::Conflict.error(format!("{} is running", member.address.name()), "Close it first."));
     }
     let mut unread = BTreeMap::<MemberId, Vec<Id>>::new();
-    for (seq, _) in agent.mailbox.unread(tx, Filter { room: Some(member.id.room()), ..Filter::ALL }, usize::MAX)? {
+    for seq in agent.mailbox.unread(tx, Filter { room: Some(member.id.room()), ..Filter::ALL }, usize::MAX)? {
         if let Some(post) = posts::at(tx, seq)?.filter(|post| post.sender != state.herald) {
             unread.entry(post.sender).or_default().push(post.message.id);
         }
     }
     for (sender, ids) in &unread {
-        let listed: Vec<_> = ids.iter().take(LISTED).map(Id::as_str).collect();
-        let (name, lost) = (member.address.name(), count(ids.len(), "message"));
-        notice(
-            state,
-            tx,
-            *sender,
-            Priority::Next,
-            ids.last().copied(),
-            format!("Refused: {name} was removed before it read {lost} of yours ({}).", listed.join(", ")),
-        )?;
+        let (agent, messages) = (member.address.name().clone(), ids.iter().copied().take(LISTED).collect());
+        tell(state, tx, *sender, &News::Removed { agent, messages, count: ids.len(), last: ids[ids.len() - 1] })?;
     }
     agent.mailbox.save_marks(tx)?;
     tx.db.run("DELETE FROM mailboxes WHERE member = ?1", &[&member.id])?;
@@ -98,7 +91,8 @@ pub fn remove(state: &State, tx: &mut Tx, _: &Call, op: AgentRemove) -> Result<R
 impl State {
     /// The agent whose record a call changes: the caller, or any that a person names.
     fn subject(&self, call: &Call, named: Option<&Target>) -> Result<&Member> {
-        let member = named.map_or_else(|| self.member(call.caller.member), |target| self.resolve_agent(target))?;
+        let member =
+            named.map_or_else(|| self.member(call.caller.member), |target| self.resolve_agent(call, target))?;
         match (member.kind, call.caller.kind) {
             (Kind::Person, _) => Err(Code::Usage.error("this is for an agent", "Say which with --agent.")),
             (_, Kind::Agent) if member.id != call.caller.member => {
@@ -108,11 +102,20 @@ impl State {
         }
     }
 
-    pub fn resolve_agent(&self, target: &Target) -> Result<&Member> {
+    /// An agent of this machine.
+    pub fn resolve_agent(&self, call: &Call, target: &Target) -> Result<&Member> {
         let not_an_agent =
             || Code::InvalidInput.error(format!("{target} is not an agent"), "`peers` lists the agents.");
-        let Place::Member(ending) = target.local()? else { return Err(not_an_agent()) };
-        let member = self.roster.resolve_member(ending, |member| self.describe(member))?;
+        let Place::Member(ending) = &target.place else { return Err(not_an_agent()) };
+        let member = match self.team_member(call, target, ending)? {
+            None => self.roster.resolve_member(ending, |member| self.describe(member))?,
+            Some((team, peer)) => self.member(self.mailbox_of(team, peer).ok_or_else(|| {
+                Code::InvalidInput.error(
+                    format!("{target} is on another machine, and this is for the agents of this one"),
+                    "`peers` shows its status, and `send` reaches it.",
+                )
+            })?)?,
+        };
         (member.kind == Kind::Agent).then_some(member).ok_or_else(not_an_agent)
     }
 }

@@ -12,7 +12,7 @@ mod shown;
 use agentmoot_host::Process;
 use agentmoot_hub::{MemberId, Mesh, Tx};
 use agentmoot_protocol::ops::agents::Profile;
-use agentmoot_protocol::{Result, Seq, Timestamp, wire};
+use agentmoot_protocol::{Address, Result, Seq, Timestamp, wire};
 use serde::{Deserialize, Serialize};
 
 pub use self::greet::{close, greet, leave, note_deaths};
@@ -23,6 +23,7 @@ pub use self::ping::ping;
 pub use self::shown::shows;
 use crate::mail::Mailbox;
 use crate::socket::FrontId;
+use crate::teams::TeamId;
 use crate::wake::{Doorbell, Feed, Manual, Presence};
 
 pub struct Agent {
@@ -36,6 +37,8 @@ pub struct Agent {
     pub doorbell: Doorbell,
     /// Set while its server takes mail as pushes.
     pub feed: Option<Feed>,
+    /// The last outsider whose words it was shown since its person spoke, and through which team.
+    pub has_read: Option<(Option<TeamId>, Address)>,
 }
 
 /// What is stored of an agent on its own machine.
@@ -84,6 +87,7 @@ impl Agent {
             presence: Presence::new(now),
             doorbell: Doorbell::new(now),
             feed: None,
+            has_read: None,
         };
         agent.reload(mesh).map(|()| agent)
     }

@@ -4,7 +4,7 @@ use agentmoot_hub::{Member, RoomKind, members};
 use agentmoot_protocol::ops::agents::{Membership, Peer, Peers, Roll, Whoami};
 use agentmoot_protocol::render::count;
 use agentmoot_protocol::wire::Wake;
-use agentmoot_protocol::{Kind, Result, Status, quote, rank};
+use agentmoot_protocol::{Address, Kind, Place, Result, Status, quote, rank};
 
 use crate::calls::Call;
 use crate::settings::Settings;
@@ -13,7 +13,12 @@ use crate::state::State;
 pub fn peers(state: &mut State, call: &mut Call, op: &Peers) -> Result<Roll> {
     // A broken settings file must not hide the agents from each other.
     let listed_for = Settings::load(&state.home).unwrap_or_default().agents.listed_for;
-    let others = state.roster.members().filter(|member| member.kind == Kind::Agent && member.id != call.caller.member);
+    let meshes = state.meshes(call, None)?;
+    let is_here = |member: &Member| meshes.local || meshes.teams().any(|team| state.peer_in(team, member.id).is_some());
+    let others = state
+        .roster
+        .members()
+        .filter(|member| member.kind == Kind::Agent && member.id != call.caller.member && is_here(member));
     let shows_hidden = op.all && call.caller.kind == Kind::Person;
     let others =
         others.filter(|member| shows_hidden || state.agent(member.id).is_ok_and(|agent| !agent.record.profile.hidden));
@@ -22,17 +27,32 @@ pub fn peers(state: &mut State, call: &mut Call, op: &Peers) -> Result<Roll> {
         op.all || standing.status != Status::Offline || state.now - standing.since <= listed_for
     });
     let mut peers = listed.iter().map(|member| state.peer(member)).collect::<Result<Vec<_>>>()?;
-    peers.sort_by(|a, b| (a.status == Status::Offline, &a.name).cmp(&(b.status == Status::Offline, &b.name)));
+    let elsewhere = meshes.teams().flat_map(|team| state.peers_in(team));
+    peers.extend(
+        elsewhere.filter(|peer| op.all || peer.status != Status::Offline || state.now - peer.since <= listed_for),
+    );
+    peers.sort_by_cached_key(|peer| (peer.status == Status::Offline, peer.mesh.clone(), peer.address.clone()));
+    let listed = peers.len();
     if let Some(query) = op.query.as_deref().filter(|query| !query.trim().is_empty()) {
         peers = rank::by_words(query, peers, searched);
     }
-    let note = peers.is_empty().then(|| match (listed.len(), gone.len()) {
+    let note = peers.is_empty().then(|| match (listed, gone.len()) {
         (0, 0) => "No other agent has connected yet. Each appears when it starts, after `moot install`.".into(),
         (0, gone) => format!("No other agent has run lately. `moot peers --all` lists {}.", count(gone, "older one")),
         (listed, _) => format!("Nothing matches among {}. Leave the query out to list them.", count(listed, "agent")),
     });
     let address = |member| members::get(&state.mesh, member).map(|member| member.address);
-    Ok(Roll { caller: address(call.caller.member)?, person: address(state.person)?, peers, note })
+    let people = meshes.teams().flat_map(|team| {
+        let others = team.roster.present_users().filter(|user| team.me().is_ok_and(|(_, me)| me.id != user.id));
+        others.map(|user| team.target(Place::Member(Address::person(user.name.clone()))))
+    });
+    Ok(Roll {
+        caller: address(call.caller.member)?,
+        person: address(state.person)?,
+        peers,
+        people: people.collect(),
+        note,
+    })
 }
 
 /// What a query is matched against, with weights.
@@ -61,21 +81,31 @@ pub fn whoami(state: &mut State, call: &mut Call, _: &Whoami) -> Result<Peer> {
 
 impl State {
     pub(super) fn peer(&self, member: &Member) -> Result<Peer> {
-        let (agent, standing) = (self.agent(member.id)?, self.standing(member.id));
+        let mailbox = &self.agent(member.id)?.mailbox;
         let shared = self.roster.rooms().iter().filter(|room| room.kind != RoomKind::Project);
         let channels = shared.filter_map(|room| {
             let seat = self.roster.seats(room.id).iter().find(|seat| seat.member == member.id)?;
             Some(Membership { address: room.target(), role: seat.role.clone() })
         });
+        let teams =
+            self.teams.all.values().filter_map(|team| Some(team.channels_of(self.peer_in(team, member.id)?, true)));
+        Ok(Peer {
+            sent: mailbox.counters.sent,
+            received: mailbox.counters.received,
+            channels: channels.chain(teams.flatten()).collect(),
+            unread: mailbox.count(&self.mesh)?,
+            ..self.card(member)?
+        })
+    }
+
+    /// What a member is and does, with nothing of its mail.
+    pub fn card(&self, member: &Member) -> Result<Peer> {
+        let (agent, standing) = (self.agent(member.id)?, self.standing(member.id));
         let (holder, profile) = (agent.record.holder.as_ref(), agent.record.profile.clone());
         let folder =
             holder.and_then(|holder| holder.folder.as_ref()).or(member.project.as_ref().map(|project| &project.0));
         Ok(Peer {
-            address: member.address.clone(),
-            name: member.address.name().clone(),
-            kind: member.kind,
             status: standing.status,
-            since: standing.since,
             unsure: standing.unsure,
             blocked_on: standing.obstacle,
             wakeable: self.is_wakeable(member.id),
@@ -87,11 +117,8 @@ impl State {
             summary: profile.summary,
             capabilities: profile.capabilities,
             hidden: profile.hidden,
-            sent: agent.mailbox.counters.sent,
-            received: agent.mailbox.counters.received,
             project: member.project.as_ref().map(|project| project.0.clone()),
-            channels: channels.collect(),
-            unread: agent.mailbox.count(&self.mesh)?,
+            ..Peer::offline(member.address.clone(), member.kind, standing.since)
         })
     }
 

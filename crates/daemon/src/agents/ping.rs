@@ -12,9 +12,9 @@ use crate::calls::{Call, Progress, Step};
 use crate::socket::FrontId;
 use crate::state::State;
 
-pub fn ping(state: &State, _: &mut Group, _: &Call, op: Ping) -> Result<Step> {
+pub fn ping(state: &State, _: &mut Group, call: &Call, op: Ping) -> Result<Step> {
     static PINGS: AtomicU64 = AtomicU64::new(1);
-    let (member, address) = state.resolve_agent(&op.agent).map(|member| (member.id, member.address.clone()))?;
+    let (member, address) = state.resolve_agent(call, &op.agent).map(|member| (member.id, member.address.clone()))?;
     let (ping, mut sent) = (PINGS.fetch_add(1, Ordering::Relaxed), None::<Instant>);
     Ok(Box::new(move |state, call| {
         let name = address.name();

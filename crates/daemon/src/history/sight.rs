@@ -1,13 +1,15 @@
 //! Who may read what.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use agentmoot_hub::{MemberId, Post, RoomId, RoomKind, Seat, rooms};
-use agentmoot_protocol::{Kind, Level, Message, Result, Seq, Target};
+use agentmoot_protocol::{Kind, Level, Message, Result, Seq, Target, Visibility};
 
 use crate::calls::{Call, Caller};
 use crate::mail::at_level;
 use crate::state::State;
+use crate::teams::Levels;
 
 /// What one caller may see. It borrows nothing, so it can go to another thread.
 pub struct Sight {
@@ -17,30 +19,57 @@ pub struct Sight {
     open: BTreeSet<RoomId>,
     /// Where it has had mail, and at which level.
     seats: Vec<(Seat, Level)>,
+    levels: Arc<Levels>,
 }
 
 impl State {
-    /// The person sees all of this machine's posts, and an agent its own mail and the channels.
+    /// The person sees all of this machine's posts, and an agent its own mail and the channels: those
+    /// of `local`, and those of its teams that are public or that it is in.
     pub fn sight(&self, caller: &Caller) -> Sight {
         let channels = self.roster.rooms().iter().filter(|room| room.kind == RoomKind::Channel);
         let seats = self.agents.get(&caller.member).into_iter().flat_map(|agent| agent.mailbox.seats());
+        let teams = self
+            .teams
+            .all
+            .values()
+            .filter_map(|team| Some((team, self.peer_in(team, caller.member)?, team.me().ok()?.1)));
+        let shared = teams.flat_map(|(team, peer, user)| {
+            let rooms = team.roster.rooms.values().filter(move |room| {
+                let is_open = room.charter.visibility == Visibility::Public || room.charter.seats.contains_key(&peer);
+                !room.is_group && is_open && room.charter.admits(user)
+            });
+            rooms.map(|room| RoomId(team.id.pack(room.id.0)))
+        });
         Sight {
+            levels: self.teams.levels.clone(),
             member: caller.member,
             everything: caller.kind == Kind::Person,
-            open: channels.map(|room| room.id).collect(),
+            open: channels.map(|room| room.id).chain(shared).collect(),
             seats: seats.map(|(seat, level)| (seat.clone(), level)).collect(),
         }
     }
 
-    /// The room that `target` names, if the caller may read all of it. Channels are public, and
-    /// groups are not.
+    /// The room that `target` names, if the caller may read all of it. An agent must be in a group, or in
+    /// a channel that is not public.
     pub fn readable(&self, call: &Call, target: &Target) -> Result<RoomId> {
-        let room = rooms::named(&self.mesh, target)?;
-        let is_seated = || self.roster.seats(room.id).iter().any(|seat| seat.member == call.caller.member);
-        if room.kind == RoomKind::Group && call.caller.kind != Kind::Person && !is_seated() {
-            return Err(rooms::not_joined(&room.target()));
+        let (room, is_open, target) = match self.team_room(call, target)? {
+            Some((team, room)) => {
+                if call.caller.kind == Kind::Agent {
+                    room.check_access(team.me()?.1)?;
+                }
+                let is_open = !room.is_group && room.charter.visibility == Visibility::Public;
+                (RoomId(team.id.pack(room.id.0)), is_open, team.target(room.place()))
+            }
+            None => {
+                rooms::named(&self.mesh, target).map(|room| (room.id, room.kind == RoomKind::Channel, room.target()))?
+            }
+        };
+        let is_seated = || self.roster.seats(room).iter().any(|seat| seat.member == call.caller.member);
+        if is_open || call.caller.kind == Kind::Person || is_seated() {
+            Ok(room)
+        } else {
+            Err(rooms::not_joined(&target))
         }
-        Ok(room.id)
     }
 }
 
@@ -60,8 +89,15 @@ impl Sight {
 
     /// A post's message, with the level at which it came as mail: looking it up lifts no limit.
     pub fn show(&self, seq: Seq, post: Post) -> Message {
-        let level = self.level(seq, &post).unwrap_or(Level::Act);
-        at_level(post.message, level)
+        let granted = post.rooms.iter().map(|room| self.levels.of(&post, *room));
+        let (mine, all) = granted.zip(&post.rooms).fold((None, None), |(mine, all), (level, room)| {
+            let is_mine = self.seats.iter().any(|(seat, _)| seat.room == *room);
+            (mine.max(is_mine.then_some(level)), Some(all.map_or(level, |all: Level| all.min(level))))
+        });
+        let granted = mine.or(all).filter(|_| !self.everything && post.sender != self.member).unwrap_or(Level::Act);
+        let level = self.level(seq, &post).unwrap_or(Level::Act).min(granted);
+        let text = if granted == Level::Mute { "(muted by your person)".into() } else { post.message.text };
+        at_level(Message { text, ..post.message }, level)
     }
 
     fn level(&self, seq: Seq, post: &Post) -> Option<Level> {

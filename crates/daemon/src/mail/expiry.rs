@@ -1,9 +1,10 @@
 //! Drops mail whose time has run out, and tells its sender who never read it.
 
 use agentmoot_hub::{Group, MemberId, Tx, posts};
-use agentmoot_protocol::{Priority, Result, Seq, Span, State as Reached, Timestamp};
+use agentmoot_protocol::{Result, Seq, Span, State as Reached, Timestamp};
+use agentmoot_team::News;
 
-use super::{Step, notice};
+use super::{Step, tell};
 use crate::chores::Chore;
 use crate::state::{State, vital};
 use crate::writer::Effect;
@@ -41,12 +42,9 @@ fn expire_one(state: &State, tx: &mut Tx, at: Timestamp, seq: Seq) -> Result<Vec
     let mut missed = state.progress(seq, &post)?;
     missed.retain(|(_, progress)| progress.state == Reached::Expired);
     if !missed.is_empty() {
-        let names: Vec<_> = missed.iter().map(|(_, progress)| progress.address.name().as_str()).collect();
-        // That some member of a channel was away is not worth a turn.
-        let was_named = missed.iter().flat_map(|(seats, _)| seats).any(|seat| seat.room == seat.member.room());
-        let text = format!("Expired: your message {} was not read in time by {}.", post.message.id, names.join(", "));
-        let priority = if was_named { Priority::Next } else { Priority::Low };
-        notice(state, tx, post.sender, priority, Some(post.message.id).filter(|_| was_named), text)?;
+        let missed_by = missed.iter().map(|(_, progress)| progress.address.name().clone()).collect();
+        let direct = missed.iter().flat_map(|(seats, _)| seats).any(|seat| seat.room == seat.member.room());
+        tell(state, tx, post.sender, &News::Expired { message: post.message.id, missed_by, direct })?;
     }
     Ok(missed.iter().map(|(seats, _)| seats[0].member).collect())
 }

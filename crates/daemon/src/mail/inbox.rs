@@ -9,6 +9,7 @@ use super::{Filter, Step};
 use crate::calls::{Call, Caller};
 use crate::chores::Chore;
 use crate::state::{State, vital};
+use crate::teams::TeamId;
 use crate::wake::Push;
 
 /// Messages that are looked up at a time.
@@ -29,9 +30,9 @@ pub fn inbox(state: &mut State, call: &mut Call, op: &Inbox) -> Result<Option<Ma
 
 pub fn get(state: &mut State, call: &mut Call, op: &MessageGet) -> Result<Fetched> {
     let (seq, post) = state.visible(&call.caller, op.id)?;
-    let level = state.agent(call.caller.member)?.mailbox.reach(seq, &post);
-    call.lent.extend(level.map(|_| seq));
-    Ok(Fetched { message: at_level(post.message, level.unwrap_or(Level::Act)), offset: op.offset })
+    call.lent.extend(state.level(call.caller.member, seq, &post).map(|_| seq));
+    state.note_shown(call.caller.member, &post);
+    Ok(Fetched { message: state.sight(&call.caller).show(seq, post), offset: op.offset })
 }
 
 pub fn at_level(message: Message, level: Level) -> Message {
@@ -52,11 +53,14 @@ impl State {
             post.rooms.iter().flat_map(|room| self.roster.seats(*room)).map(|seat| seat.member).collect();
         members.sort_unstable();
         members.dedup();
-        let mut push = Push::new(seq, &post.message);
+        let mut push = Push::new(seq, &post);
         for member in members {
             let Some(agent) = self.agents.get_mut(&member) else { continue };
-            if let Some(level) = vital(agent.mailbox.arrive(&self.mesh, seq, &post, self.now)) {
-                self.offer(member, &mut push, level);
+            let may_wake = vital(agent.mailbox.arrive(&self.mesh, seq, &post, self.now));
+            match self.level(member, seq, &post) {
+                _ if self.is_muted(member, seq, &post) => self.settle(member, &[seq], Step::Dropped),
+                Some(level) if may_wake => self.offer(member, &mut push, level),
+                _ => {}
             }
         }
         self.agents.entry(post.sender).and_modify(|sender| sender.mailbox.counters.sent += 1);
@@ -65,6 +69,17 @@ impl State {
             self.chores.plan(Chore::Expire, end);
         }
         vital(self.read_by_reply(&post));
+    }
+
+    /// Remembers whose words a member is shown, if they are an outsider's or were written after reading one's.
+    pub fn note_shown(&mut self, member: MemberId, post: &Post) {
+        let message = &post.message;
+        let outsider =
+            if self.teams.levels.is_outsiders(post) { Some(&message.from) } else { message.after_reading.as_ref() };
+        if let Some((outsider, agent)) = outsider.zip(self.agents.get_mut(&member).filter(|_| member != self.person)) {
+            let team = post.origin.as_ref().and_then(|origin| TeamId::unpack(origin.entry)).map(|(team, _)| team);
+            agent.has_read = Some((team, outsider.clone()));
+        }
     }
 
     /// A reply proves that its question was read.
@@ -89,14 +104,18 @@ impl State {
         let (mut taken, mut used) = (Gathered::default(), 0);
         loop {
             let unread = self.agent(member)?.mailbox.unread(&self.mesh, filter, STEP.min(limit.saturating_add(1)))?;
-            let Some((last, _)) = unread.last() else { return Ok(taken) };
+            let Some(last) = unread.last() else { return Ok(taken) };
             filter.after = *last;
-            for (seq, level) in unread {
+            for seq in unread {
                 let Some(post) = posts::at(&self.mesh, seq)? else { continue };
-                if post.message.is_stale(self.now) {
+                if post.message.is_stale(self.now) || self.is_muted(member, seq, &post) {
                     self.settle(member, &[seq], Step::Dropped);
                     continue;
                 }
+                let Some(level) = self.level(member, seq, &post).filter(|level| *level >= filter.least) else {
+                    continue;
+                };
+                self.note_shown(member, &post);
                 let message = at_level(post.message, level);
                 used += cost(&message);
                 if taken.mail.len() == limit || (used > room && !taken.mail.is_empty()) {
@@ -126,8 +145,8 @@ impl State {
             Filter::ALL,
             if agent.record.inherited == Seq::START { 0 } else { limits::COUNTED },
         )?;
-        old.retain(|(seq, _)| *seq <= agent.record.inherited);
-        let Some(oldest) = old.first().map(|(seq, _)| posts::at(&self.mesh, *seq)).transpose()?.flatten() else {
+        old.retain(|seq| *seq <= agent.record.inherited);
+        let Some(oldest) = old.first().map(|seq| posts::at(&self.mesh, *seq)).transpose()?.flatten() else {
             return Ok(None);
         };
         let age = (self.now - oldest.message.at).rough();

@@ -1,7 +1,7 @@
 //! A mailbox: one member's view of the log, through all the seats that it holds or has held.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use agentmoot_hub::{MemberId, Mesh, Post, RoomId, Seat, rooms};
 use agentmoot_protocol::wire::Ticket;
@@ -122,14 +122,14 @@ impl Mailbox {
     }
 
     /// The level at which a post reaches this mailbox, if it does.
-    pub fn reach(&self, seq: Seq, post: &Post) -> Option<Level> {
+    fn reach(&self, seq: Seq, post: &Post) -> Option<Level> {
         self.lanes_of(seq, post).map(|lane| lane.terms.level).max().filter(|_| post.sender != self.member)
     }
 
-    /// Takes in a new post, and returns its level if it is one that may wake.
-    pub fn arrive(&mut self, mesh: &Mesh, seq: Seq, post: &Post, now: Timestamp) -> Result<Option<Level>> {
+    /// Takes in a new post, and returns whether it is one that may wake.
+    pub fn arrive(&mut self, mesh: &Mesh, seq: Seq, post: &Post, now: Timestamp) -> Result<bool> {
         let is_its = |lane: &&mut Lane| post.rooms.iter().any(|room| holds(lane, *room, post.message.priority, seq));
-        let mut waking = None;
+        let mut waking = false;
         self.counters.received += usize::from(post.sender != self.member);
         if self.reach(seq, post).is_some_and(|level| level >= Filter::ALL.least) {
             self.counted.update(|counted| counted.map(|count| limits::COUNTED.min(count + 1)));
@@ -138,25 +138,22 @@ impl Mailbox {
             if post.sender == self.member {
                 lane.pass_own(seq, now);
             } else if lane.arrive(mesh, seq)? && Filter::waking(Seq::START).admits(lane) {
-                waking = waking.max(Some(lane.terms.level));
+                waking = true;
             }
         }
         Ok(waking)
     }
 
-    /// The oldest unread mail that is not lent, in the log's order, each with its level.
-    pub fn unread(&self, mesh: &Mesh, filter: Filter, limit: usize) -> Result<Vec<(Seq, Level)>> {
-        let mut found = BTreeMap::new();
+    /// The oldest unread mail that is not lent, in the log's order.
+    pub fn unread(&self, mesh: &Mesh, filter: Filter, limit: usize) -> Result<Vec<Seq>> {
+        let mut found = BTreeSet::new();
         for lane in self.lanes.iter().filter(|lane| filter.admits(lane)) {
             let after = if filter.unpushed { filter.after.max(lane.pushed) } else { filter.after };
             let seqs = match filter.is_waking() {
                 true => lane.waking(mesh, after, limit, |seq| !self.is_lent(seq))?,
                 false => lane.unread(mesh, after, limit, |seq| !self.is_lent(seq))?,
             };
-            for seq in seqs {
-                let level = found.entry(seq).or_insert(lane.terms.level);
-                *level = lane.terms.level.max(*level);
-            }
+            found.extend(seqs);
         }
         Ok(found.into_iter().take(limit).collect())
     }

@@ -1,5 +1,6 @@
 //! Mail: sending it, keeping track of who has had it, and saying so truthfully.
 
+mod address;
 mod expiry;
 mod inbox;
 mod lane;
@@ -9,15 +10,16 @@ mod questions;
 mod retract;
 mod send;
 mod store;
+mod summary;
 mod trace;
 
 pub use self::expiry::expire;
 pub use self::inbox::{at_level, get, inbox};
-pub use self::lane::Step;
+pub use self::lane::{Step, Terms};
 pub use self::mailbox::{Filter, Mailbox};
 pub use self::marks::save_marks;
 pub use self::questions::{follow_up, watch};
 pub use self::retract::retract;
 pub use self::send::send;
-pub use self::store::notice;
+pub use self::store::{notice, report, store, tell};
 pub use self::trace::trace;

@@ -7,8 +7,9 @@ use agentmoot_protocol::catalogue::Operation;
 use agentmoot_protocol::ops::mail::Send;
 use agentmoot_protocol::ops::status::{PresenceWatch, Watching};
 use agentmoot_protocol::{Code, Priority, Result, Seq, Status, Timestamp, limits};
+use agentmoot_team::News;
 
-use super::{Filter, notice};
+use super::{Filter, notice, tell};
 use crate::calls::Call;
 use crate::chores::Chore;
 use crate::state::State;
@@ -49,7 +50,7 @@ fn close(tx: &Tx, member: MemberId, seq: Seq, asker: MemberId) -> Result<()> {
 }
 
 pub fn watch(state: &State, tx: &mut Tx, call: &Call, op: PresenceWatch) -> Result<Watching> {
-    let member = state.resolve_agent(&op.agent)?;
+    let member = state.resolve_agent(call, &op.agent)?;
     if member.id == call.caller.member {
         return Err(
             Code::InvalidInput.error(format!("{} is your own address", member.address), "`peers` lists the others.")
@@ -98,15 +99,18 @@ fn tell_askers(state: &State, tx: &mut Tx, member: MemberId, standing: Standing)
         }
         if seq == JUST_WATCHING {
             let text = format!("{name} {} {status} now.", if standing.unsure { "seems" } else { "is" });
-            notice(state, tx, asker, Priority::Next, None, text)?;
+            notice(state, tx, asker, Priority::Next, None, text, None)?;
         } else if let Some(id) = question.filter(|asked| !asked.is_stale(tx.now)).map(|asked| asked.id) {
-            if !has_written(tx, member, asker, seq)? {
-                let rest = if is_unread { " It will get the message when it is back." } else { "" };
-                let text = format!("{name} went {status} without answering {id}.{rest}");
-                notice(state, tx, asker, Priority::Next, Some(id), text)?;
+            if !has_written(tx, member, asker, seq)? && !state.has_queued(member, asker) {
+                tell(
+                    state,
+                    tx,
+                    asker,
+                    &News::Unanswered { message: id, agent: name.clone(), status, unread: is_unread },
+                )?;
             } else if state.is_waiting_in(asker, &Send::SPEC) {
                 let text = format!("{name} wrote to you, though not as a reply, and went {status}. Read your inbox.");
-                notice(state, tx, asker, Priority::Low, Some(id), text)?;
+                notice(state, tx, asker, Priority::Low, Some(id), text, None)?;
             }
         }
         close(tx, member, seq, asker)?;

@@ -1,110 +1,184 @@
-//! `send`: the one door that every message passes.
+//! `send`: the sending end of the one door that every message passes.
 
-use std::collections::BTreeMap;
-
-use agentmoot_hub::{Group, Member, MemberId, Post, RoomId, posts};
+use agentmoot_hub::{Group, MemberId, Post, posts};
 use agentmoot_protocol::ops::mail::{Recipient, Send, Sent};
-use agentmoot_protocol::wire::{self, Project};
 use agentmoot_protocol::{
-    Address, Code, Id, Kind, Level, Message, Place, Result, Seq, State as Reached, Status, Target, Targets,
+    Address, Code, Error, Id, Kind, Level, Message, Place, Result, Seq, State as Reached, Target, Targets, limits, wire,
 };
+use agentmoot_team::{Content, Mail};
 
+use super::address::Way;
 use super::inbox::at_level;
-use super::retract;
+use super::retract::{self, Recall};
 use super::store::store;
 use crate::calls::{Call, Progress, Step};
 use crate::state::State;
+use crate::teams::{Outgoing, Survey, TeamId};
 
-/// A message that is in the log, until its sender has been answered.
-struct Accepted {
-    seq: Seq,
-    post: Post,
-    /// It was stored in this very round.
+/// A message from its acceptance until its sender has been answered.
+struct Sending {
+    id: Id,
+    /// For a team, until it is in the outbox.
+    letter: Option<(TeamId, Outgoing)>,
+    /// Once it is in the local log.
+    stored: Option<(Seq, Post)>,
+    /// Nothing can have become of it yet.
     is_new: bool,
     repeated: bool,
     waits: bool,
     too_late_for: Vec<Address>,
+    /// Of a team's message that this one supersedes.
+    recall: Option<Recall>,
+    survey: Option<Survey>,
 }
 
 pub fn send(state: &State, group: &mut Group, call: &Call, op: Send) -> Result<Step> {
-    let sender = state.member(call.caller.member)?;
-    let id = op.id.as_ref().map_or(call.key, |key| keyed_id(sender.id, key));
-    let mut accepted = match posts::find(&state.mesh, id)? {
-        None => accept(state, group, call, id, op)?,
-        Some((seq, earlier)) => {
-            let (repeated, waits, post) =
-                (op.id.is_some(), op.wait.is_some(), same_as(state, sender, call, &op, earlier)?);
-            Accepted { seq, post, is_new: false, repeated, waits, too_late_for: Vec::new() }
-        }
+    let id = op.id.as_ref().map_or(call.key, |key| state.keyed_id(call.caller.member, key));
+    let mut sending = Sending {
+        id,
+        letter: None,
+        stored: posts::find(&state.mesh, id)?,
+        is_new: false,
+        repeated: op.id.is_some(),
+        waits: op.wait.is_some(),
+        too_late_for: Vec::new(),
+        recall: None,
+        survey: None,
     };
-    Ok(Box::new(move |state, call| {
-        Ok(accepted.report(state, call)?.map_or(Progress::Wait, |sent| Progress::Done(wire::encode(&sent))))
-    }))
+    match (&sending.stored, state.flight(id)) {
+        (Some((_, earlier)), _) => check_same(state, call, &op, earlier)?,
+        (None, Some((team, flight))) => check_same(state, call, &op, &state.draft(team, &flight.outgoing)?)?,
+        (None, None) => sending.accept(state, group, call, op)?,
+    }
+    Ok(Box::new(move |state, call| sending.advance(state, call)))
 }
 
-fn accept(state: &State, group: &mut Group, call: &Call, id: Id, op: Send) -> Result<Accepted> {
-    let Send { to, text, priority, reply_to, wait, no_reply, expires, supersedes, id: _ } = op;
-    let sender = state.member(call.caller.member)?;
-    let (rooms, to) = resolve(state, sender, call, &to)?;
-    let question = reply_to.map(|question| state.visible(&call.caller, question)).transpose()?;
-    let blank = Message::blank(id, sender.address.clone(), sender.kind, to, state.now);
-    let message =
-        Message { priority, reply_to, no_reply, supersedes, expires_at: expires.map(|span| state.now + span), ..blank };
-    let post = Post { sender: sender.id, rooms, message };
-    let mut whole = post.clone();
-    whole.message.text = text;
-    group.change(|tx| {
-        let too_late_for = supersedes.map(|earlier| retract::take_back(state, tx, call, earlier)).transpose()?;
-        let seq = store(state, tx, whole, question.as_ref(), wait.is_some())?;
-        let too_late_for = too_late_for.map(|outcome| outcome.too_late_for).unwrap_or_default();
-        Ok(Accepted { seq, post, is_new: true, repeated: false, waits: wait.is_some(), too_late_for })
-    })
-}
+impl Sending {
+    fn accept(&mut self, state: &State, group: &mut Group, call: &Call, op: Send) -> Result<()> {
+        let Send { to, text, priority, reply_to, no_reply, expires, supersedes, wait: _, id: _ } = op;
+        let (id, waits, sender) = (self.id, self.waits, state.member(call.caller.member)?);
+        let question = reply_to.map(|question| state.visible(&call.caller, question)).transpose()?;
+        let way = state.way(call, &to, question.as_ref().and_then(|(_, asked)| asked.message.mesh.as_ref()))?;
+        state.check_way(call, sender, &way)?;
+        (self.is_new, self.repeated) = (true, false);
+        let (at, expires_at, after_reading) =
+            (state.now, expires.map(|span| state.now + span), state.origin_for(sender.id, &way));
+        let earlier = supersedes.map(|earlier| retract::own(state, call, earlier)).transpose()?;
+        match way {
+            Way::Local(rooms, to) => {
+                let blank = Message::blank(id, sender.address.clone(), sender.kind, to, at);
+                let message = Message { priority, reply_to, no_reply, supersedes, expires_at, after_reading, ..blank };
+                let post = Post { sender: sender.id, rooms, message, origin: None };
+                let mut whole = post.clone();
+                whole.message.text = text;
+                let seq = group.change(|tx| {
+                    self.take_back(state, tx, earlier)?;
+                    store(state, tx, whole, question.as_ref(), waits)
+                })?;
+                self.stored = Some((seq, post));
+            }
+            Way::Team(team, to) => {
+                let mail =
+                    Mail { text, priority, at, reply_to, no_reply, waits, expires_at, supersedes, after_reading };
+                let outgoing = Outgoing { id, sender: sender.id, to, content: Content::Mail(mail) };
+                team.check_keys(state.author(sender.id), &outgoing)?;
+                if earlier.is_some() {
+                    group.change(|tx| self.take_back(state, tx, earlier))?;
+                }
+                self.letter = Some((team.id, outgoing));
+            }
+        }
+        Ok(())
+    }
 
-impl Accepted {
-    /// What to tell the sender, or `None` while it waits for an answer.
-    fn report(&mut self, state: &State, call: &mut Call) -> Result<Option<Sent>> {
-        let (id, is_new) = (self.post.message.id, std::mem::take(&mut self.is_new));
-        let reply = if self.waits && !is_new { state.reply_to(call, id)? } else { None };
+    fn take_back(&mut self, state: &State, tx: &mut agentmoot_hub::Tx, earlier: Option<retract::Own>) -> Result<()> {
+        match earlier.map(|earlier| retract::take_back(state, tx, earlier)).transpose()? {
+            Some(retract::Outcome::Local { too_late_for, .. }) => self.too_late_for = too_late_for,
+            Some(retract::Outcome::Team(recall)) => self.recall = Some(recall),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, state: &mut State, call: &mut Call) -> Result<Progress> {
+        self.recall.iter_mut().for_each(|recall| recall.begin(state));
+        if let Some((team, outgoing)) = self.letter.take() {
+            state.dispatch(team, outgoing)?;
+        }
+        if let Some((team, flight)) = state.flight(self.id) {
+            // The outbox is saved, or fails, within its patience, and either resumes this call.
+            return Ok(match flight.is_saved {
+                false => Progress::Await(self.id, state.now + limits::PATIENCE),
+                true if self.waits && state.now < call.until => Progress::Await(self.id, call.until),
+                true => {
+                    let (post, why) = (state.draft(team, &flight.outgoing)?, state.why_queued(team));
+                    let queued = |target: &Target| Recipient::one(target.clone(), Reached::Queued, Some(why.clone()));
+                    self.done(&post, post.message.to.0.iter().map(queued).collect(), None)
+                }
+            });
+        }
+        if let Some(recall) = &mut self.recall {
+            match recall.advance(state)? {
+                Ok(retracted) => (self.too_late_for, self.recall) = (retracted.too_late_for, None),
+                Err(waiting) => return Ok(waiting),
+            }
+        }
+        let stored = self.stored.take().map_or_else(|| posts::find(&state.mesh, self.id), |stored| Ok(Some(stored)));
+        let (seq, post) = stored?.ok_or_else(|| used(self.id))?;
+        let progress = self.report(state, call, seq, &post);
+        self.stored = Some((seq, post));
+        progress
+    }
+
+    fn report(&mut self, state: &mut State, call: &mut Call, seq: Seq, post: &Post) -> Result<Progress> {
+        // A team's answer can come in the same page as its question.
+        let may_be_answered = self.waits && (!self.is_new || post.origin.is_some());
+        let reply = if may_be_answered { state.reply_to(call, self.id)? } else { None };
         if self.waits && reply.is_none() && state.now < call.until {
-            return Ok(None);
+            self.is_new = false;
+            return Ok(Progress::Wait);
         }
-        let mut recipients =
-            if is_new { arrivals(state, self.seq, &self.post) } else { state.summary(self.seq, &self.post)? };
-        for (recipient, room) in
-            recipients.iter_mut().zip(&self.post.rooms).filter(|(recipient, _)| recipient.counts.is_none())
-        {
-            recipient.crossed = state.crossed(call, MemberId(room.0), self.seq)?;
-        }
-        let timed_out = self.waits && reply.is_none();
-        let (notice, answer) = if reply.as_ref().is_some_and(|reply| reply.from_kind == Kind::Notice) {
-            (reply, None)
+        let mut recipients = if self.is_new && reply.is_none() {
+            state.arrivals(seq, post)
         } else {
-            (None, reply)
+            // An answer is not kept waiting for the other machines' word.
+            let survey =
+                self.survey.get_or_insert_with(|| if reply.is_none() { state.survey(post) } else { Survey::default() });
+            if let Some(waiting) = survey.pending(state.now).filter(|_| reply.is_none()) {
+                return Ok(waiting);
+            }
+            state.summary(seq, post, survey)?
         };
-        let too_late_for = std::mem::take(&mut self.too_late_for);
-        Ok(Some(Sent { id, recipients, repeated: self.repeated, answer, notice, too_late_for, timed_out }))
+        for (recipient, room) in
+            recipients.iter_mut().zip(&post.rooms).filter(|(recipient, _)| recipient.counts.is_none())
+        {
+            recipient.crossed = state.crossed(call, MemberId(room.0), seq)?;
+        }
+        Ok(self.done(post, recipients, reply))
+    }
+
+    fn done(&mut self, post: &Post, recipients: Vec<Recipient>, reply: Option<Message>) -> Progress {
+        let (id, repeated, timed_out) = (self.id, self.repeated, self.waits && reply.is_none());
+        let is_notice = reply.as_ref().is_some_and(|reply| reply.from_kind == Kind::Notice);
+        let (notice, answer) = if is_notice { (reply, None) } else { (None, reply) };
+        let (mesh, too_late_for) = (post.message.mesh.clone(), std::mem::take(&mut self.too_late_for));
+        Progress::Done(wire::encode(&Sent { id, mesh, recipients, repeated, answer, notice, too_late_for, timed_out }))
     }
 }
 
-/// The id that a key stands for. Two senders may use the same key.
-pub fn keyed_id(sender: MemberId, key: &str) -> Id {
-    Id::derived(&format!("{} {key}", sender.0.0))
-}
-
-/// The earlier post, if `op` is a retry of it. Anything else under its id would be lost in silence.
-fn same_as(state: &State, sender: &Member, call: &Call, op: &Send, earlier: Post) -> Result<Post> {
+/// Refuses `op` unless it is a retry of the earlier post. Anything else under its id would be lost in silence.
+fn check_same(state: &State, call: &Call, op: &Send, earlier: &Post) -> Result<()> {
     // A recipient that has been renamed since does not make it another message.
-    let same_rooms = resolve(state, sender, call, &op.to)
-        .map_or_else(|_| stands_for(&op.to, &earlier.message.to), |(rooms, _)| rooms == earlier.rooms);
+    let same_rooms = state
+        .way(call, &op.to, earlier.message.mesh.as_ref())
+        .map_or_else(|_| stands_for(&op.to, &earlier.message.to), |way| state.rooms_of(&way) == earlier.rooms);
     let same_text = earlier.message.text == op.text || earlier.message.retracted_at.is_some();
-    if earlier.sender == sender.id && same_text && same_rooms {
-        return Ok(earlier);
-    }
-    Err(Code::Conflict.error(
-        format!("that key was already used for a different message, {}", earlier.message.id),
-        "Use a new key for each message.",
-    ))
+    if earlier.sender == call.caller.member && same_text && same_rooms { Ok(()) } else { Err(used(earlier.message.id)) }
+}
+
+fn used(id: Id) -> Error {
+    Code::Conflict
+        .error(format!("that key was already used for a different message, {id}"), "Use a new key for each message.")
 }
 
 /// Whether addresses as they were typed name the same places as these in full.
@@ -117,84 +191,52 @@ fn stands_for(typed: &Targets, full: &Targets) -> bool {
         && full.0.iter().all(|full| typed.0.iter().any(|typed| names(typed, full)))
 }
 
-/// The rooms that `to` names, each once, and their addresses in full.
-fn resolve(state: &State, sender: &Member, call: &Call, to: &Targets) -> Result<(Vec<RoomId>, Targets)> {
-    let nowhere = Project(String::new());
-    let project = sender.project.as_ref().or(call.caller.project.as_ref()).unwrap_or(&nowhere);
-    let (mut rooms, mut targets) = (Vec::new(), Vec::new());
-    for target in &to.0 {
-        let (room, place) = state.roster.resolve(target.local()?, project, |member| state.describe(member))?;
-        if room == sender.id.room() || room == state.herald.room() {
-            let who = if room == sender.id.room() { "your own address" } else { "moot itself, which reads no mail" };
-            return Err(Code::InvalidInput.error(format!("{place} is {who}"), "`peers` lists the others."));
-        }
-        if matches!(place, Place::Group(_) | Place::Everyone)
-            && state.roster.seats(room).iter().all(|seat| seat.member == sender.id)
-        {
-            return Err(Code::NotFound
-                .error(format!("nobody else is in {place}"), "`peers` shows each agent's project and groups."));
-        }
-        if let Some(level) = state
-            .agent(sender.id)?
-            .mailbox
-            .terms(room)
-            .map(|terms| terms.level)
-            .filter(|level| *level < Level::Converse)
-        {
-            return Err(Code::Forbidden.error(
-                format!("you joined {place} at level {level}, which does not post"),
-                "Join it again at converse or act.",
-            ));
-        }
-        if !rooms.contains(&room) {
-            rooms.push(room);
-            targets.push(place.into());
+impl State {
+    /// The id that a key stands for. Two senders may use the same key, on this machine or on two.
+    pub fn keyed_id(&self, sender: MemberId, key: &str) -> Id {
+        Id::derived(&format!("{} {} {key}", self.teams.salt, sender.0.0))
+    }
+
+    /// The outsider whose words the sender has read since its person last spoke, unless this goes back to them.
+    fn origin_for(&self, sender: MemberId, way: &Way) -> Option<Address> {
+        let (team, outsider) = self.agents.get(&sender)?.has_read.as_ref()?;
+        match way {
+            Way::Local(..) => Some(outsider.clone()),
+            // One team is not told who is in another.
+            Way::Team(to, _) if Some(to.id) != *team => {
+                Some(Address::person(agentmoot_protocol::Name::known("outsider")))
+            }
+            Way::Team(to, places) => {
+                let is_to_them = |place| to.roster.place(place) == Some(Place::Member(outsider.clone()));
+                (!places.iter().copied().all(is_to_them)).then(|| outsider.clone())
+            }
         }
     }
-    Ok((rooms, Targets(targets)))
-}
 
-/// Where a post stands in the moment after its commit: it has arrived, and come no further.
-fn arrivals(state: &State, seq: Seq, post: &Post) -> Vec<Recipient> {
-    let recipient = |(room, address): (&RoomId, &Target)| {
-        let address = address.clone();
-        let mut members =
-            state.roster.seats(*room).iter().map(|seat| seat.member).filter(|member| *member != post.sender);
-        if matches!(address.place, Place::Member(_)) {
-            let reason = members.next().and_then(|member| state.why_waiting(member, seq, post));
-            return Recipient::one(address, Reached::Arrived, reason);
-        }
-        let is_offline = |member| state.standing(member).status == Status::Offline;
-        let (all, offline) =
-            members.fold((0, 0), |(all, offline), member| (all + 1, offline + usize::from(is_offline(member))));
-        let counts = BTreeMap::from_iter((all > 0).then_some((Reached::Arrived, all)));
-        let counted = Recipient::counted(address, counts);
-        Recipient { reason: counted.reason.or((offline > 0).then(|| format!("{offline} offline"))), ..counted }
-    };
-    post.rooms.iter().zip(&post.message.to.0).map(recipient).collect()
-}
-
-impl State {
     /// The first answer to a message, even if it was read before, or else an unread notice about it.
-    fn reply_to(&self, call: &mut Call, question: Id) -> Result<Option<Message>> {
+    fn reply_to(&mut self, call: &mut Call, question: Id) -> Result<Option<Message>> {
         let mailbox = &self.agent(call.caller.member)?.mailbox;
         let mut found = None;
         for reply in posts::replies(&self.mesh, question)? {
             let (seq, post) = reply?;
             // A person who asks in a channel without joining it still gets the answer.
             let overheard = (call.caller.kind == Kind::Person && post.sender != mailbox.member).then_some(Level::Act);
-            let Some(level) = mailbox.reach(seq, &post).or(overheard).filter(|_| !post.message.is_stale(self.now))
-            else {
+            let level = self.level(mailbox.member, seq, &post).or(overheard);
+            let Some(level) = level.filter(|level| *level > Level::Mute && !post.message.is_stale(self.now)) else {
                 continue;
             };
             if post.sender != self.herald {
-                found = Some((seq, at_level(post.message, level)));
+                found = Some((seq, post, level));
                 break;
             } else if mailbox.is_unread(mailbox.member.room(), post.message.priority, seq) {
-                found = Some((seq, post.message));
+                found = Some((seq, post, level));
             }
         }
-        Ok(found.inspect(|(seq, _)| call.lent.push(*seq)).map(|(_, message)| message))
+        Ok(found.map(|(seq, post, level)| {
+            call.lent.push(seq);
+            self.note_shown(call.caller.member, &post);
+            at_level(post.message, level)
+        }))
     }
 
     /// Direct mail from `other` before entry `sent` that the caller has not been shown, and is not being shown now.

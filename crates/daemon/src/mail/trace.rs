@@ -1,33 +1,83 @@
-//! `trace`: how far a message has come towards each recipient, by the marks and the log alone.
+//! `trace`: how far a message has come towards each recipient, by the marks and the log, and for those
+//! on other machines by what their machines say.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use agentmoot_hub::{MemberId, Post, Seat, members, posts, rooms};
-use agentmoot_protocol::ops::mail::{self, Journey, Progress, Recipient, Trace};
-use agentmoot_protocol::{Place, Priority, Result, Seq, State as Reached, Timestamp};
+use agentmoot_hub::{Group, MemberId, Post, Seat, log, members, posts, rooms};
+use agentmoot_protocol::ops::mail::{self, Journey, Progress, Trace};
+use agentmoot_protocol::{Address, Id, Message, Priority, Result, Seq, State as Reached, Timestamp, wire};
 
 use super::lane::{Step, saved_time};
-use super::send::keyed_id;
-use crate::calls::Call;
+use crate::calls::{self, Call};
 use crate::state::State;
+use crate::teams::Survey;
 
-pub fn trace(state: &mut State, call: &mut Call, op: &Trace) -> Result<Journey> {
-    let by_key = state.visible(&call.caller, keyed_id(call.caller.member, &op.id));
-    let (seq, post) = by_key.or_else(|_| state.visible(&call.caller, op.id.parse()?))?;
-    let recipients = state.progress(seq, &post)?.into_iter().map(|(_, progress)| progress).collect();
-    let message = post.message;
-    Ok(Journey { id: message.id, from: message.from, to: message.to, at: message.at, recipients })
+pub fn trace(state: &State, _: &mut Group, call: &Call, op: Trace) -> Result<calls::Step> {
+    let ids = [Ok(state.keyed_id(call.caller.member, &op.id)), op.id.parse()];
+    let mut survey = None;
+    Ok(Box::new(move |state, call| {
+        let known = || ids.iter().flatten().copied();
+        let Some((seq, post)) = known().find_map(|id| state.visible(&call.caller, id).ok()) else {
+            let undelivered = known().find_map(|id| state.journey_in_outbox(call, id).transpose());
+            let unknown = || Err(ids[1].clone().map_or_else(|error| error, posts::unknown));
+            return undelivered.unwrap_or_else(unknown).map(|journey| calls::Progress::Done(wire::encode(&journey)));
+        };
+        let survey = survey.get_or_insert_with(|| state.survey(&post));
+        if let Some(waiting) = survey.pending(state.now) {
+            return Ok(waiting);
+        }
+        let here = state.progress(seq, &post)?.into_iter().map(|(_, progress)| progress);
+        let recipients = here.chain(state.progress_elsewhere(&post, survey)?.into_values()).collect();
+        Ok(calls::Progress::Done(wire::encode(&journey(post.message, recipients))))
+    }))
+}
+
+fn journey(message: Message, recipients: Vec<Progress>) -> Journey {
+    Journey { id: message.id, from: message.from, to: message.to, at: message.at, recipients }
+}
+
+/// A recipient's first reply ends its way.
+fn answered(mut way: Progress, answer: Option<&(Id, Timestamp)>) -> Progress {
+    let Some((id, at)) = answer.copied() else { return way };
+    way.steps.retain(|step| step.state < Reached::Answered);
+    way.steps.push(mail::Step { state: Reached::Answered, at });
+    Progress { state: Reached::Answered, reason: None, answer: Some(id), ..way }
 }
 
 impl State {
-    /// Every recipient of a post, once, with the seats that it came through.
-    pub fn progress(&self, seq: Seq, post: &Post) -> Result<Vec<(Vec<Seat>, Progress)>> {
-        let mut seats = BTreeMap::<MemberId, Vec<Seat>>::new();
-        for room in &post.rooms {
-            for seat in rooms::seats_at(&self.mesh, *room, seq)?.into_iter().filter(|seat| seat.member != post.sender) {
-                seats.entry(seat.member).or_default().push(seat);
-            }
+    /// A message that no hub has stored. It stands alike for all that it is addressed to.
+    fn journey_in_outbox(&self, call: &Call, id: Id) -> Result<Option<Journey>> {
+        let Some((team, outgoing, refusal)) = self.undelivered(id)? else { return Ok(None) };
+        let Some(post) = self
+            .draft(team, &outgoing)
+            .ok()
+            .filter(|post| call.caller.member == self.person || post.sender == call.caller.member)
+        else {
+            return Ok(None);
+        };
+        let (state, reason) =
+            refusal.map_or_else(|| (Reached::Queued, self.why_queued(team)), |why| (Reached::Refused, why));
+        let peers: BTreeSet<_> = outgoing.to.iter().flat_map(|place| team.roster.recipients(*place)).collect();
+        let others = peers.into_iter().filter(|peer| Some(*peer) != self.peer_in(team, post.sender));
+        let steps = vec![mail::Step { state: Reached::Queued, at: post.message.at }];
+        let way = |address| Progress {
+            address,
+            state,
+            reason: Some(reason.clone()),
+            steps: steps.clone(),
+            answer: None,
+            too_late: false,
+        };
+        let mut recipients: Vec<_> = others.filter_map(|peer| team.roster.address_of(peer)).map(way).collect();
+        if recipients.is_empty() {
+            // Or it would look like a stored post to an empty channel.
+            recipients.push(way(Address::person(team.name().clone())));
         }
+        Ok(Some(journey(post.message, recipients)))
+    }
+
+    /// The first reply of each who has answered a post.
+    fn answers(&self, post: &Post) -> Result<BTreeMap<MemberId, (Id, Timestamp)>> {
         let mut answers = BTreeMap::new();
         for reply in posts::replies(&self.mesh, post.message.id)? {
             let (_, reply) = reply?;
@@ -35,13 +85,35 @@ impl State {
                 answers.entry(reply.sender).or_insert((reply.message.id, reply.message.at));
             }
         }
-        let one = |(member, seats): (MemberId, Vec<Seat>)| {
-            let answer = answers.get(&member).copied();
-            let mut steps = self.steps(seq, post, member, &seats)?;
-            if let Some((_, at)) = answer {
-                steps.retain(|step| step.state < Reached::Answered);
-                steps.push(mail::Step { state: Reached::Answered, at });
+        Ok(answers)
+    }
+
+    /// Every recipient of a post on another machine, as far as `survey` has heard.
+    pub fn progress_elsewhere(&self, post: &Post, survey: &Survey) -> Result<BTreeMap<MemberId, Progress>> {
+        let Some(origin) = &post.origin else { return Ok(BTreeMap::new()) };
+        let (answers, recipients) = (self.answers(post)?, origin.elsewhere.iter().flatten());
+        Ok(recipients
+            .filter_map(|one| Some((*one, answered(survey.way(self, post, *one)?, answers.get(one)))))
+            .collect())
+    }
+
+    /// Every recipient of a post on this machine, once, with the seats that it came through.
+    pub fn progress(&self, seq: Seq, post: &Post) -> Result<Vec<(Vec<Seat>, Progress)>> {
+        let mut seats = BTreeMap::<MemberId, Vec<Seat>>::new();
+        for room in &post.rooms {
+            for seat in rooms::seats_at(&self.mesh, *room, seq)?.into_iter().filter(|seat| seat.member != post.sender) {
+                seats.entry(seat.member).or_default().push(seat);
             }
+        }
+        let answers = self.answers(post)?;
+        let arrived = match post.origin {
+            Some(_) => {
+                log::after(&self.mesh, Seq(seq.0 - 1)).next().transpose()?.map_or(post.message.at, |entry| entry.at)
+            }
+            None => post.message.at,
+        };
+        let one = |(member, seats): (MemberId, Vec<Seat>)| {
+            let steps = self.steps(seq, post, arrived, member, &seats)?;
             let state = steps[steps.len() - 1].state;
             let reason = match state {
                 Reached::Arrived => self.why_waiting(member, seq, post),
@@ -51,8 +123,11 @@ impl State {
                 Reached::Expired => Some("it was not read in the time that its sender set".into()),
                 _ => None,
             };
-            let address = members::get(&self.mesh, member)?.address;
-            Ok((seats, Progress { address, state, reason, steps, answer: answer.map(|(id, _)| id) }))
+            let team = post.origin.as_ref().and_then(|origin| self.teams.of(origin).ok());
+            let shared = team.and_then(|team| team.roster.address_of(self.peer_in(team, member)?));
+            let address = shared.map_or_else(|| members::get(&self.mesh, member).map(|member| member.address), Ok)?;
+            let way = Progress { address, state, reason, steps, answer: None, too_late: false };
+            Ok((seats, answered(way, answers.get(&member))))
         };
         seats.into_iter().map(one).collect()
     }
@@ -68,7 +143,14 @@ impl State {
         Ok(times.into_iter().min())
     }
 
-    fn steps(&self, seq: Seq, post: &Post, member: MemberId, seats: &[Seat]) -> Result<Vec<mail::Step>> {
+    fn steps(
+        &self,
+        seq: Seq,
+        post: &Post,
+        arrived: Timestamp,
+        member: MemberId,
+        seats: &[Seat],
+    ) -> Result<Vec<mail::Step>> {
         let (message, agent) = (&post.message, self.agents.get(&member));
         let time = |step| self.time_of(step, seats, message.priority, seq);
         let is_lent = agent.is_some_and(|agent| agent.mailbox.is_lent(seq));
@@ -91,30 +173,10 @@ impl State {
             .filter(|pushed| end.is_none_or(|(_, ended)| *pushed <= ended));
         let steps = [
             Some((Reached::Stored, message.at)),
-            Some((Reached::Arrived, message.at)),
+            Some((Reached::Arrived, arrived)),
             pushed.map(|at| (Reached::Pushed, at)),
             end,
         ];
         Ok(steps.into_iter().flatten().map(|(state, at)| mail::Step { state, at }).collect())
-    }
-
-    /// The same, by destination: a line for each member that was named, and counts for the rest.
-    pub fn summary(&self, seq: Seq, post: &Post) -> Result<Vec<Recipient>> {
-        let all = self.progress(seq, post)?;
-        let recipients = post.rooms.iter().zip(&post.message.to.0).map(|(room, address)| {
-            let mut here = all
-                .iter()
-                .filter(|(seats, _)| seats.iter().any(|seat| seat.room == *room))
-                .map(|(_, progress)| progress);
-            if matches!(address.place, Place::Member(_))
-                && let Some(one) = here.next()
-            {
-                return Recipient::one(address.clone(), one.state, one.reason.clone());
-            }
-            let mut counts = BTreeMap::new();
-            here.for_each(|progress| *counts.entry(progress.state).or_default() += 1);
-            Recipient::counted(address.clone(), counts)
-        });
-        Ok(recipients.collect())
     }
 }

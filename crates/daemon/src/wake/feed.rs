@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 
-use agentmoot_hub::MemberId;
+use agentmoot_hub::{MemberId, Post};
 use agentmoot_protocol::render::count;
 use agentmoot_protocol::wire::{self, Response};
 use agentmoot_protocol::{Level, Message, Result, Seq, limits};
 
 use crate::chores::Chore;
-use crate::mail::{Filter, Step};
+use crate::mail::{Filter, Step, at_level};
 use crate::socket::FrontId;
 use crate::state::State;
 
@@ -36,24 +36,25 @@ impl Feed {
     }
 }
 
-/// A new message, encoded at most once however many it is pushed to.
+/// A new post, encoded at most once for each level, however many it is pushed to.
 pub struct Push<'a> {
     seq: Seq,
-    message: &'a Message,
-    frame: Vec<u8>,
+    post: &'a Post,
+    frames: [Vec<u8>; 4],
 }
 
 impl<'a> Push<'a> {
-    pub fn new(seq: Seq, message: &'a Message) -> Self {
-        Self { seq, message, frame: Vec::new() }
+    pub fn new(seq: Seq, post: &'a Post) -> Self {
+        Self { seq, post, frames: Default::default() }
     }
 
-    fn frame(&mut self) -> &[u8] {
-        if self.frame.is_empty() {
-            self.frame.reserve(512 + self.message.text.len());
-            wire::write_frame(&mut self.frame, &Response::Push { seq: self.seq, message: self.message.clone() });
+    fn frame(&mut self, level: Level) -> &[u8] {
+        let (frame, message) = (&mut self.frames[level as usize], &self.post.message);
+        if frame.is_empty() {
+            frame.reserve(512 + message.text.len());
+            wire::write_frame(frame, &Response::Push { seq: self.seq, message: at_level(message.clone(), level) });
         }
-        &self.frame
+        frame
     }
 }
 
@@ -61,15 +62,15 @@ impl State {
     /// Pushes new mail at once if nothing stands in its way, and else leaves it to [`State::attend`].
     pub fn offer(&mut self, member: MemberId, push: &mut Push, level: Level) {
         // A call that waits gets the mail first.
-        let is_plain = level == Level::Act
-            && !push.message.is_stale(self.now)
+        let is_plain = !push.post.message.is_stale(self.now)
             && self.parked.iter().all(|parked| parked.call.caller.member != member);
         let is_clear = is_plain && !self.standing(member).is_suspended();
         match self.agents.get_mut(&member).and_then(|agent| agent.feed.as_mut()) {
             Some(feed) if is_clear && !feed.behind && feed.flying_bytes < limits::PUSH_WINDOW => {
-                feed.sent(push.seq, push.frame().len());
+                feed.sent(push.seq, push.frame(level).len());
                 let front = feed.front;
-                self.outlet(front).inspect(|outlet| outlet.send_frame(push.frame()));
+                self.outlet(front).inspect(|outlet| outlet.send_frame(push.frame(level)));
+                self.note_shown(member, push.post);
             }
             feed => {
                 feed.into_iter().for_each(|feed| feed.behind = true);

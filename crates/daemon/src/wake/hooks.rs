@@ -41,7 +41,13 @@ pub fn hook(
             if before != after {
                 state.release(before);
                 // What rides on this hook is lent from the other mailbox.
-                let caller = Caller { member: after, kind: Kind::Agent, reader: Reader::Model, project: None };
+                let caller = Caller {
+                    member: after,
+                    kind: Kind::Agent,
+                    reader: Reader::Model,
+                    project: None,
+                    administers: false,
+                };
                 state.fronts.entry(front).and_modify(|front| front.caller = Ok(caller.into()));
             }
         }
@@ -74,6 +80,10 @@ fn note(
 impl State {
     fn on_hook(&mut self, member: MemberId, hook: &Hook, lent: &mut Vec<Seq>) -> Result<Reply> {
         let inherited = self.agent(member)?.record.inherited;
+        let is_fresh = matches!(hook, Hook::Started(Start::Fresh | Start::Cleared));
+        if is_fresh || matches!(hook, Hook::Prompt { bell: None, named, .. } if named.is_empty()) {
+            self.agents.entry(member).and_modify(|agent| agent.has_read = None);
+        }
         let context = match hook {
             Hook::Started(Start::Fresh) | Hook::ToolStarted | Hook::Blocked(_) | Hook::TurnEnded | Hook::StillIdle => {
                 None

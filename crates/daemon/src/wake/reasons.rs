@@ -11,7 +11,7 @@ impl State {
     pub fn why_waiting(&self, member: MemberId, seq: Seq, post: &Post) -> Option<String> {
         let (agent, standing, priority) = (self.agents.get(&member)?, self.standing(member), post.message.priority);
         let reason = match (standing.status, self.wake_of(member)) {
-            _ if agent.mailbox.reach(seq, post) == Some(Level::Mute) => "muted",
+            _ if self.level(member, seq, post) == Some(Level::Mute) => "muted",
             _ if self.is_in_inbox(member) || agent.mailbox.is_lent(seq) => return None,
             _ if member == self.person => "waits for `moot inbox`",
             (Status::Offline, _) => "offline; it waits in the mailbox",

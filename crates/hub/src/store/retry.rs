@@ -4,6 +4,12 @@ use super::Tx;
 use crate::MemberId;
 
 impl Tx {
+    /// Whether [`Self::once`] has an answer for this key.
+    pub fn has_answer(&self, member: MemberId, key: Id) -> Result<bool> {
+        let sql = "SELECT at FROM answers WHERE mesh = ?1 AND member = ?2 AND key = ?3";
+        Ok(self.db.one::<i64>(sql, &[&self.id, &member, &key])?.is_some())
+    }
+
     /// Makes a change once for each key. A retry gets the first answer, and changes nothing.
     ///
     /// `request` is what was asked, so that a key used for something else is noticed.

@@ -23,6 +23,7 @@ pub fn bridge(context: &Context, adapter: &dyn Adapter) -> Result<ExitCode> {
         project: agentmoot_host::current_project(),
         client: adapter.name().into(),
         origin: session.origin(),
+        administers: false,
     };
     let (sender, mut receiver) = link(Dial { home: Home::from_env()?, role, starter: Some(Program::current()?) });
     let bridge = Arc::new(Bridge { session, sender, told: Mutex::default() });

@@ -8,6 +8,7 @@ use agentmoot_adapters::{Adapter, Intent, Part, Setup};
 use agentmoot_daemon::settings::Settings;
 use agentmoot_host::Home;
 use agentmoot_protocol::ops::setup::{Action, Check, Diagnosis, Doctor, Verdict};
+use agentmoot_protocol::ops::teams::{MeshStatus, StatusOfMeshes};
 use agentmoot_protocol::render::count;
 use agentmoot_protocol::{Code, Error, Result, Span};
 
@@ -49,7 +50,28 @@ fn everything(context: &Context) -> Result<Vec<Check>> {
                 .map(|length| format!("whole, and so is the log's chain of {}", count(length, "hash link"))),
         ),
     ]);
+    checks.extend(home.key().exists().then(|| Check::of("key", super::key::exercise(&home))));
+    if checks.iter().any(|check| check.name == "daemon" && check.verdict == Verdict::Ok)
+        && let Ok(status) = context.client()?.call(&StatusOfMeshes {})
+    {
+        checks.extend(status.meshes.into_iter().filter(|mesh| mesh.hub.is_some()).map(team));
+    }
     Ok(checks)
+}
+
+/// The round trip carries a note that this machine signs and then verifies.
+fn team(mesh: MeshStatus) -> Check {
+    let alarm = mesh.alarms.first().map(|alarm| Code::Untrusted.error(&alarm.problem, "Ask who runs the hub."));
+    let changed = mesh.unaccepted.first().map(|user| {
+        Code::Untrusted
+            .error(format!("{user} has a new key"), format!("Run `moot verify {user} --mesh {}`.", mesh.name))
+    });
+    let outcome = match (mesh.problem.or(alarm).or(changed), mesh.round_trip_ms) {
+        (Some(error), _) => Err(error),
+        (None, Some(ms)) => Ok(format!("{} answers in {ms:.2} ms", mesh.hub.unwrap_or_default())),
+        (None, None) => Err(Code::Timeout.error("it is still connecting", "See `moot status`.")),
+    };
+    Check::of(format!("mesh {}", mesh.name), outcome)
 }
 
 fn client(adapter: &dyn Adapter, setup: &Setup) -> Vec<Check> {
@@ -90,7 +112,9 @@ fn modes(home: &Home) -> Result<String> {
     let folder = home.folder();
     let entries = fs::read_dir(folder).map_err(|cause| Error::io(format_args!("read {}", folder.display()), cause))?;
     let is_moots = |entry: &fs::DirEntry| {
-        ["moot.db", "search.db", "daemon."].iter().any(|start| entry.file_name().to_string_lossy().starts_with(start))
+        ["moot.db", "search.db", "daemon.", "machine.key"]
+            .iter()
+            .any(|start| entry.file_name().to_string_lossy().starts_with(start))
     };
     let files = entries.flatten().filter(is_moots).map(|entry| (entry.path(), 0o077));
     for (path, forbidden) in files.chain([(folder.into(), 0o022)]) {

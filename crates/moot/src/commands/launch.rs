@@ -56,7 +56,8 @@ fn enter(client: &mut Client, join: &ChannelJoin) -> Result<()> {
     match client.call(join) {
         Err(error) if error.code == Code::NotFound => {
             // Another launcher may create it first.
-            let created = client.call(&ChannelCreate { name: join.channel.clone(), topic: None });
+            let created =
+                client.call(&ChannelCreate { name: join.channel.clone(), topic: None, visibility: Default::default() });
             created
                 .map(|created| eprintln!("moot: created {}", created.channel))
                 .or_else(|_| client.call(join).map(drop))

@@ -6,9 +6,11 @@ mod demo;
 mod doctor;
 mod hook;
 mod install;
+mod key;
 mod launch;
 mod learn;
 mod prove_wake;
+mod questions;
 mod serve;
 mod service;
 mod setup;
@@ -22,6 +24,7 @@ use agentmoot_protocol::catalogue::{self, Caller, Input, Operation, Spec};
 use agentmoot_protocol::wire::Role;
 use agentmoot_protocol::{Error, Kind, Name, Result};
 
+pub use self::questions::complete;
 pub use self::setup::is_set_up;
 use crate::console::Console;
 
@@ -39,6 +42,7 @@ fn routes() -> Vec<Route> {
         printing(install::uninstall),
         printing(install::skill),
         own(doctor::doctor),
+        printing(key::key),
         printing(demo::demo),
         printing(learn::completions),
         printing(learn::ops),

@@ -45,6 +45,9 @@ pub struct Roll {
     /// The address of this machine's person.
     pub person: Address,
     pub peers: Vec<Peer>,
+    /// The other people of its teams.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub people: Vec<Target>,
     /// Why the list is empty.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
@@ -52,6 +55,9 @@ pub struct Roll {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Peer {
+    /// For an agent on another machine: the team that it is reached through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mesh: Option<Name>,
     pub address: Address,
     pub name: Name,
     pub kind: Kind,
@@ -85,6 +91,34 @@ pub struct Membership {
 }
 
 impl Peer {
+    /// One of which nothing is known but its address.
+    pub fn offline(address: Address, kind: Kind, since: Timestamp) -> Self {
+        Self {
+            mesh: None,
+            name: address.name().clone(),
+            address,
+            kind,
+            status: Status::Offline,
+            since,
+            unsure: false,
+            blocked_on: None,
+            wakeable: false,
+            wake: Wake::Off,
+            client: None,
+            model: None,
+            project: None,
+            branch: None,
+            title: None,
+            summary: None,
+            capabilities: Vec::new(),
+            hidden: false,
+            channels: Vec::new(),
+            unread: 0,
+            sent: 0,
+            received: 0,
+        }
+    }
+
     fn row(&self, page: &Page) -> [String; 7] {
         let obstacle = self.blocked_on.map(|obstacle| format!(" on {obstacle}")).unwrap_or_default();
         let wake = match self.wake {
@@ -105,14 +139,14 @@ impl Peer {
         let about: Vec<_> =
             self.hidden.then(|| "hidden".into()).into_iter().chain(channels).chain(words).chain(can).collect();
         [
-            self.name.to_string(),
+            self.mesh.as_ref().map_or_else(|| self.name.to_string(), |mesh| format!("{mesh}:{}", self.address)),
             format!(
                 "{}{}{obstacle} {}",
                 self.status,
                 if self.unsure { "?" } else { "" },
                 (page.now - self.since).rough()
             ),
-            self.client.as_deref().map_or("script".into(), quote::label),
+            self.client.as_deref().map_or(if self.project.is_some() { "script" } else { "" }.into(), quote::label),
             wake.into(),
             quote::label(&project.unwrap_or_default()),
             if self.unread > 0 { render::unread(self.unread) } else { String::new() },
@@ -130,6 +164,9 @@ impl Render for Roll {
         }
         let rows: Vec<_> = self.peers.iter().map(|peer| peer.row(page)).collect();
         page.table(rows);
+        if !self.people.is_empty() {
+            page.line(format_args!("People: {}", super::teams::join(&self.people)));
+        }
         self.note.iter().for_each(|note| page.line(note));
     }
 }

@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalogue::{Effect, Entry, Operation, Site, Spec};
 use crate::render::{Page, Render, count};
-use crate::{Level, Result, Target, quote};
+use crate::{Level, Result, Target, Visibility, quote};
 
 pub(super) const ALL: &[Entry] = &[
     Entry::of::<ChannelCreate>(),
     Entry::of::<ChannelJoin>(),
     Entry::of::<ChannelLeave>(),
     Entry::of::<ChannelList>(),
+    Entry::of::<Who>(),
 ];
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
@@ -22,6 +23,10 @@ pub struct ChannelCreate {
     /// What it is for
     #[arg(long)]
     pub topic: Option<String>,
+    /// In a team: unlisted is left out of lists; private is sealed, and for its readers alone
+    #[arg(long, value_enum, default_value_t)]
+    #[serde(default)]
+    pub visibility: Visibility,
 }
 
 impl Operation for ChannelCreate {
@@ -131,7 +136,7 @@ pub struct ChannelList {}
 
 impl Operation for ChannelList {
     const SPEC: Spec =
-        Spec::new(Site::Hub, "channel.list", "List the channels and groups, with their members", "channel list")
+        Spec::new(Site::Daemon, "channel.list", "List the channels and groups, with their members", "channel list")
             .for_agents();
     type Output = Channels;
 }
@@ -147,6 +152,7 @@ pub struct Listing {
     pub name: crate::Name,
     pub address: Target,
     pub topic: Option<String>,
+    pub visibility: Visibility,
     pub members: Vec<Seated>,
 }
 
@@ -154,6 +160,7 @@ pub struct Listing {
 pub struct Seated {
     pub address: crate::Address,
     pub role: Option<String>,
+    pub status: crate::Status,
 }
 
 /// A name with its role, as in `api (lead)`.
@@ -170,11 +177,58 @@ impl Render for Channels {
             let members: Vec<_> =
                 listing.members.iter().map(|member| with_role(member.address.name(), member.role.as_deref())).collect();
             let members = if members.is_empty() { "no members".into() } else { members.join(", ") };
-            [
-                listing.address.to_string(),
-                listing.topic.as_deref().map(|topic| format!("{:?}", quote::label(topic))).unwrap_or_default(),
-                members,
-            ]
+            let [address, visibility, topic] = listing.head();
+            [address, visibility, topic, members]
         }));
+    }
+}
+
+impl Listing {
+    fn head(&self) -> [String; 3] {
+        [
+            self.address.to_string(),
+            if self.visibility == Visibility::Public { String::new() } else { self.visibility.to_string() },
+            self.topic.as_deref().map(|topic| format!("{:?}", quote::label(topic))).unwrap_or_default(),
+        ]
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
+pub struct Who {
+    /// A #channel or an @group
+    pub channel: Target,
+}
+
+impl Operation for Who {
+    const SPEC: Spec =
+        Spec::new(Site::Daemon, "who", "Show who is in a channel, who may read it and who is banned", "who build")
+            .for_agents();
+    type Output = Attendance;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Attendance {
+    #[serde(flatten)]
+    pub listing: Listing,
+    pub creator: Option<crate::Name>,
+    /// For a private channel.
+    pub readers: Option<Vec<crate::Name>>,
+    pub banned: Vec<crate::Name>,
+}
+
+impl Render for Attendance {
+    fn render(&self, page: &mut Page) {
+        page.table([self.listing.head()]);
+        let members = self.listing.members.iter();
+        page.table(
+            members.map(|one| [format!("  {}", with_role(&one.address, one.role.as_deref())), one.status.to_string()]),
+        );
+        let readers = self.readers.as_deref().unwrap_or_default();
+        for (what, users) in [("Created by", self.creator.as_slice()), ("May read", readers), ("Banned", &self.banned)]
+        {
+            if !users.is_empty() {
+                page.line(format_args!("{what}: {}", super::teams::join(users)));
+            }
+        }
     }
 }

@@ -133,7 +133,7 @@ pub struct Mcp {
     /// How the agent is told of mail
     #[arg(long, value_enum, default_value_t)]
     pub wake: WakeChoice,
-    /// Families of operations to list as tools of their own, or all
+    /// Families of operations to list as tools of their own, or all; admin lets the agent administer channels
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     pub toolsets: Vec<String>,
 }

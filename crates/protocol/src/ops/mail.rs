@@ -116,6 +116,9 @@ pub fn check_size(bytes: usize) -> Result<()> {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Sent {
     pub id: Id,
+    /// The team that it went through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mesh: Option<crate::Name>,
     pub recipients: Vec<Recipient>,
     /// The key was used before, so this is the earlier message.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -162,7 +165,8 @@ impl Recipient {
 
 impl Render for Sent {
     fn render(&self, page: &mut Page) {
-        page.line(format_args!("{} {}", if self.repeated { "already sent as" } else { "sent" }, self.id));
+        let mesh = self.mesh.as_ref().map(|mesh| format!(" in {mesh}")).unwrap_or_default();
+        page.line(format_args!("{} {}{mesh}", if self.repeated { "already sent as" } else { "sent" }, self.id));
         page.table(self.recipients.iter().map(|recipient| {
             let counts = recipient.counts.iter().flatten().map(|(state, members)| format!("{members} {state}"));
             let counts = counts.collect::<Vec<_>>().join(", ");
@@ -269,6 +273,9 @@ pub struct Progress {
     /// The first reply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<Id>,
+    /// It was retracted, but only after its words had gone to the recipient.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub too_late: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -360,11 +367,20 @@ pub struct Retracted {
     pub id: Id,
     /// Recipients who already had it.
     pub too_late_for: Vec<Address>,
+    /// Recipients whose machines could not say. They lose it once they hear, unless they have had it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_for: Vec<Address>,
 }
 
 impl Render for Retracted {
     fn render(&self, page: &mut Page) {
         page.line(format_args!("retracted {}", self.id));
         too_late(page, &self.too_late_for);
+        if !self.unknown_for.is_empty() {
+            page.line(format_args!(
+                "It is not known whether {} had it already.",
+                super::teams::join(&self.unknown_for)
+            ));
+        }
     }
 }

@@ -10,10 +10,14 @@ pub mod config;
 pub mod daemon;
 pub mod history;
 pub mod launch;
+pub mod levels;
 pub mod mail;
+pub mod members;
+pub mod moderation;
 pub mod serve;
 pub mod setup;
 pub mod status;
+pub mod teams;
 
 use serde::{Deserialize, Serialize};
 
@@ -25,8 +29,12 @@ pub(crate) const FAMILIES: &[&[Entry]] = &[
     mail::ALL,
     agents::ALL,
     channels::ALL,
+    moderation::ALL,
     history::ALL,
     status::ALL,
+    teams::ALL,
+    members::ALL,
+    levels::ALL,
     launch::ALL,
     setup::ALL,
     config::ALL,

@@ -117,12 +117,12 @@ impl Roster {
     }
 
     /// What a letter says, to the machine `reader` with this key.
-    pub fn read(&self, reader: MachineId, key: &SecretKey, sender: Sender, letter: Letter) -> Result<Content> {
+    pub fn read(&self, reader: Option<MachineId>, key: &SecretKey, sender: Sender, letter: Letter) -> Result<Content> {
         let content = match letter.body {
             Body::Open(mail) => Content::Mail(mail),
             Body::Retraction(earlier) => Content::Retraction(earlier),
             Body::Sealed { readers, content } => {
-                let place = readers.iter().position(|machine| *machine == reader).unwrap_or(usize::MAX);
+                let place = readers.iter().position(|machine| Some(*machine) == reader).unwrap_or(usize::MAX);
                 wire::decode(&content.open(place, key, &self.context(sender.machine, letter.id))?)?
             }
         };

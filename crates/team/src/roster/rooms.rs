@@ -168,6 +168,14 @@ impl Roster {
         self.put(id, room.is_group, seq, room.charter)
     }
 
+    /// The room that a deed to join names.
+    pub fn joined(&self, room: &Joining) -> Option<&Room> {
+        match room {
+            Joining::Channel(id) => self.rooms.get(id),
+            Joining::Group(name) => self.group(name),
+        }
+    }
+
     fn group(&self, name: &Name) -> Option<&Room> {
         self.rooms.values().find(|room| room.is_group && room.charter.name == *name)
     }

@@ -18,7 +18,7 @@ fn in_a_change(test: impl Fn(&mut Tx) -> Result<()>) {
 fn say(tx: &mut Tx, sender: MemberId, room: RoomId, text: &str, reply_to: Option<Id>) -> Result<Seq> {
     let blank = Message::blank(Id::derived(text), "ann".parse()?, Kind::Person, "#dev".parse()?, tx.now);
     let message = Message { text: text.into(), reply_to, priority: Priority::ALL[0], ..blank };
-    posts::post(tx, Post { sender, rooms: vec![room], message })
+    posts::post(tx, Post { sender, rooms: vec![room], message, origin: None })
 }
 
 #[test]

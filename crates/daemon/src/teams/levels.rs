@@ -1,0 +1,201 @@
+//! The person's levels. They are in this machine's store alone.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use agentmoot_hub::{MemberId, Post, RoomId, Tx, posts, rooms};
+use agentmoot_protocol::ops::levels::{self, LevelRow, PermSet, PermShow};
+use agentmoot_protocol::{Code, Kind, LOCAL, Level, Result, Seq, wire};
+use agentmoot_team::{PeerId, PlaceId, Roster, Scope, UserId};
+
+use super::{Team, TeamId};
+use crate::calls::Call;
+use crate::mail::{Filter, Step};
+use crate::state::State;
+
+/// In place of a team: every team for what is direct or of a whole mesh, and `local` for a channel.
+pub(super) const ANY: TeamId = TeamId(0);
+
+/// All that it takes to tell a message's level, on any thread.
+#[derive(Clone, Default)]
+pub struct Levels {
+    set: BTreeMap<(TeamId, Scope), Level>,
+    /// Each team's roster, and this machine's user in it.
+    teams: BTreeMap<TeamId, (Arc<Roster>, Option<UserId>)>,
+}
+
+impl Levels {
+    /// The level of a user's mail in a channel or group, or else directly. No user stands for other people at large.
+    pub fn between(&self, team: TeamId, user: Option<UserId>, room: Option<PlaceId>) -> Level {
+        let (known, set) = (self.teams.get(&team), |team, scope| self.set.get(&(team, scope)).copied());
+        let specific = user.and_then(|user| set(team, Scope::User(user))).or_else(|| set(team, Scope::Channel(room?)));
+        if user.is_some() && known.is_some_and(|(_, own)| *own == user) {
+            return specific.unwrap_or(Level::Act);
+        }
+        let is_channel =
+            known.zip(room).and_then(|((roster, _), room)| roster.rooms.get(&room)).is_some_and(|room| !room.is_group);
+        let wider = [(team, Scope::Direct), (ANY, Scope::Direct), (team, Scope::Mesh), (ANY, Scope::Mesh)];
+        let mut wider = wider.into_iter().filter(|(_, scope)| !is_channel || *scope != Scope::Direct);
+        specific.or_else(|| wider.find_map(|(team, scope)| set(team, scope))).unwrap_or(Level::Notify)
+    }
+
+    /// The level of the local agents' own mail in a room.
+    pub fn own_in(&self, room: RoomId) -> Level {
+        let (team, place) = TeamId::unpack(room.0).unwrap_or((ANY, room.0));
+        self.set.get(&(team, Scope::Channel(PlaceId(place)))).copied().unwrap_or(Level::Act)
+    }
+
+    /// The level of a post in one of its rooms. It follows the verified signer.
+    pub fn of(&self, post: &Post, room: RoomId) -> Level {
+        let Some((team, peer)) = TeamId::unpack(post.sender.0) else { return self.own_in(room) };
+        let user = self.teams.get(&team).and_then(|(roster, _)| roster.owner_of(PeerId(peer)));
+        self.between(team, user.map(|user| user.id), TeamId::unpack(room.0).map(|(_, place)| PlaceId(place)))
+    }
+
+    /// Whether a post is from another user's machine.
+    pub fn is_outsiders(&self, post: &Post) -> bool {
+        TeamId::unpack(post.sender.0).is_some_and(|(team, peer)| {
+            self.teams.get(&team).is_none_or(|(roster, own)| roster.owner_of(PeerId(peer)).map(|user| user.id) != *own)
+        })
+    }
+
+    /// What holds in one team, for the person's next machine.
+    pub(super) fn for_team(&self, team: TeamId) -> Vec<(Scope, Level)> {
+        let shared = self
+            .set
+            .iter()
+            .filter(|((of, scope), _)| *of == team || (*of == ANY && !matches!(scope, Scope::Channel(_))));
+        Vec::from_iter(shared.map(|((_, scope), level)| (*scope, *level)).collect::<BTreeMap<_, _>>())
+    }
+}
+
+pub fn set(state: &State, tx: &mut Tx, call: &Call, op: PermSet) -> Result<levels::Levels> {
+    let named = || call.mesh.as_ref().map_or(Ok(ANY), |_| state.team_for(call, None).map(|team| team.id));
+    let (team, scope) = match (&op.channel, &op.user) {
+        (Some(channel), _) => match state.team_room(call, channel)? {
+            Some((team, room)) => (team.id, Scope::Channel(room.id)),
+            None => (ANY, Scope::Channel(PlaceId(rooms::named(tx, channel)?.id.0))),
+        },
+        (None, Some(user)) => state.find_user(call, user).map(|(team, user)| (team.id, Scope::User(user.id)))?,
+        (None, None) => (named()?, if op.direct { Scope::Direct } else { Scope::Mesh }),
+    };
+    if op.level.is_some() == op.clear {
+        return Err(Code::Usage.error("give a level, or --clear", "The levels are mute, notify, converse and act."));
+    }
+    state.save_level(tx, team, scope, op.level)?;
+    Ok(state.describe_levels(&stored(tx)?))
+}
+
+pub fn show(state: &mut State, _: &mut Call, _: &PermShow) -> Result<levels::Levels> {
+    Ok(state.describe_levels(&state.teams.levels.set))
+}
+
+fn stored(mesh: &agentmoot_hub::Mesh) -> Result<BTreeMap<(TeamId, Scope), Level>> {
+    let rows = mesh.db.all::<(TeamId, Vec<u8>, Level)>("SELECT team, scope, level FROM levels", &[])?;
+    rows.into_iter().map(|(team, scope, level)| Ok(((team, wire::decode(&scope)?), level))).collect()
+}
+
+impl State {
+    /// The level at which a post reaches a member, if it does: the lesser of its seat's and the person's.
+    pub fn level(&self, member: MemberId, seq: Seq, post: &Post) -> Option<Level> {
+        let lanes = self.agents.get(&member).filter(|_| post.sender != member)?.mailbox.lanes_of(seq, post);
+        let level = lanes.map(|lane| lane.terms.level.min(self.teams.levels.of(post, lane.seat.room))).max()?;
+        // Levels bind agents. For the person, only muting counts.
+        Some(if member == self.person && level > Level::Mute { Level::Act } else { level })
+    }
+
+    /// Whether the person has muted a post wherever it reaches a member. It is then not mail, only history.
+    pub fn is_muted(&self, member: MemberId, seq: Seq, post: &Post) -> bool {
+        let lanes = self.agents.get(&member).into_iter().flat_map(|agent| agent.mailbox.lanes_of(seq, post));
+        lanes.map(|lane| self.teams.levels.of(post, lane.seat.room)).max() == Some(Level::Mute)
+    }
+
+    pub(super) fn save_level(&self, tx: &Tx, team: TeamId, scope: Scope, level: Option<Level>) -> Result<()> {
+        self.teams.rewritten.set(true);
+        let scope = wire::encode(&scope);
+        match level {
+            Some(level) => tx.db.run("INSERT OR REPLACE INTO levels VALUES (?1, ?2, ?3)", &[&team, &scope, &level]),
+            None => tx.db.run("DELETE FROM levels WHERE team = ?1 AND scope = ?2", &[&team, &scope]),
+        }
+        .map(drop)
+    }
+
+    pub(super) fn load_levels(&mut self) -> Result<()> {
+        let set = stored(&self.mesh)?;
+        let mutes_more = set != self.teams.levels.set && set.values().any(|level| *level == Level::Mute);
+        Arc::make_mut(&mut self.teams.levels).set = set;
+        self.rosters_changed();
+        let members: Vec<_> = self.agents.keys().copied().filter(|_| mutes_more).collect();
+        members.into_iter().try_for_each(|member| self.drop_muted(member))
+    }
+
+    pub(super) fn rosters_changed(&mut self) {
+        let known = |team: &Team| (team.id, (team.roster.clone(), team.me.as_ref().map(|me| me.user)));
+        Arc::make_mut(&mut self.teams.levels).teams = self.teams.all.values().map(known).collect();
+    }
+
+    /// What is muted now must ring no doorbell. It stays in the history.
+    fn drop_muted(&mut self, member: MemberId) -> Result<()> {
+        for seq in self.agent(member)?.mailbox.unread(&self.mesh, Filter::ALL, usize::MAX)? {
+            if posts::at(&self.mesh, seq)?.is_some_and(|post| self.is_muted(member, seq, &post)) {
+                self.settle(member, &[seq], Step::Dropped);
+            }
+        }
+        Ok(())
+    }
+
+    fn describe_levels(&self, set: &BTreeMap<(TeamId, Scope), Level>) -> levels::Levels {
+        let mut set = set.clone();
+        set.entry((ANY, Scope::Mesh)).or_insert(Level::Notify);
+        let mut set = Vec::from_iter(set);
+        set.sort_by_key(|((team, scope), _)| (*scope, *team == ANY));
+        let rows = set.into_iter().filter_map(|((team, scope), level)| {
+            let team = self.teams.all.get(&team);
+            let (kind, name) = match (scope, team) {
+                (Scope::User(user), _) => {
+                    ("user", Some(team?.roster.users.get(&user).filter(|user| user.is_present())?.name.to_string()))
+                }
+                (Scope::Channel(room), Some(team)) => ("channel", Some(team.roster.place(room)?.to_string())),
+                (Scope::Channel(room), None) => {
+                    ("channel", Some(self.roster.rooms().iter().find(|one| one.id.0 == room.0)?.target().to_string()))
+                }
+                (Scope::Direct, _) => ("direct", None),
+                (Scope::Mesh, Some(_)) => ("mesh", None),
+                (Scope::Mesh, None) => ("default", None),
+            };
+            let mesh = team.map(|team| team.name().clone()).or(name.is_some().then_some(LOCAL));
+            Some(LevelRow { scope: kind.into(), mesh, name, level })
+        });
+        levels::Levels { levels: rows.collect() }
+    }
+
+    /// Refuses an agent a letter that its person's levels do not let it write.
+    pub fn check_levels(&self, team: &Team, call: &Call, to: &[PlaceId]) -> Result<()> {
+        let (_, me) = team.me()?;
+        for place in to.iter().copied().filter(|_| call.caller.kind == Kind::Agent) {
+            let room = team.roster.rooms.get(&place);
+            let (users, scope): (Vec<_>, _) = match room.filter(|room| !room.is_group) {
+                Some(channel) => {
+                    let is_alone = team.roster.present_users().nth(1).is_none();
+                    (vec![is_alone.then_some(me)], Some(format!("--channel {}", channel.charter.name)))
+                }
+                None => {
+                    (team.roster.recipients(place).into_iter().map(|peer| team.roster.owner_of(peer)).collect(), None)
+                }
+            };
+            for user in users {
+                let level = self.teams.levels.between(team.id, user.map(|user| user.id), room.map(|room| room.id));
+                if level < Level::Converse {
+                    let who = user.filter(|_| scope.is_none()).map(|user| user.name.to_string());
+                    let what = who.clone().or(room.map(|room| room.place().to_string())).unwrap_or_default();
+                    let scope = scope.unwrap_or_else(|| format!("--user {what}"));
+                    return Err(Code::Forbidden.error(
+                        format!("your person has {what} at level {level}, which does not let you write"),
+                        format!("Ask your person to run `moot perm set converse {scope} --mesh {}`.", team.name()),
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+}
