@@ -123,6 +123,7 @@ fn records() -> String {
 fn notes() -> String {
     let address: agentmoot_protocol::Address = "ann/laptop/api".parse().unwrap();
     let peer = Peer {
+        mesh: None,
         address: address.clone(),
         name: Name::known("api"),
         kind: Kind::Agent,
@@ -146,7 +147,8 @@ fn notes() -> String {
         received: 3,
     };
     let steps = vec![Step { state: State::Read, at: AT }];
-    let recipients = vec![Progress { address, state: State::Read, reason: None, steps, answer: Some(ID) }];
+    let recipients =
+        vec![Progress { address, state: State::Read, reason: None, steps, answer: Some(ID), too_late: false }];
     lines("note", [Note::Agents(vec![peer]), Note::Trace { id: ID, message: ID }, Note::Traced { id: ID, recipients }])
 }
 

@@ -94,10 +94,13 @@ impl Connection {
 
 /// The frame in a message, if it holds one, and its size.
 pub(super) fn frame(url: &str, message: Option<tungstenite::Result<Message>>) -> Result<Option<(Down, usize)>> {
-    let bytes = match message.transpose().map_err(|cause| unreachable(url, cause))? {
-        Some(Message::Binary(bytes)) => bytes,
-        Some(Message::Close(_)) | None => return Err(unreachable(url, "it closed the connection")),
-        Some(_) => return Ok(None),
+    let bytes = match message {
+        Some(Ok(Message::Binary(bytes))) => bytes,
+        Some(Ok(Message::Close(_)) | Err(tungstenite::Error::Io(_))) | None => {
+            return Err(unreachable(url, "the connection was lost"));
+        }
+        Some(Err(cause)) => return Err(unreachable(url, cause)),
+        Some(Ok(_)) => return Ok(None),
     };
     let unknown = |_| Code::Upgrade.error(format!("the hub at {url} sent a frame that is not known"), "Upgrade moot.");
     Ok(Some(match wire::decode(&bytes).map_err(unknown)? {

@@ -156,6 +156,6 @@ impl Db {
 pub(crate) fn damaged(how: impl std::fmt::Display) -> Error {
     Code::Store.error(
         format!("moot's store is damaged: {how}"),
-        "Run `moot daemon stop`, then restore moot.db from a backup, or move it aside to start afresh.",
+        "Stop the daemon or hub, then restore its database from a backup, or move that aside to start afresh.",
     )
 }

@@ -15,4 +15,5 @@ mod real;
 mod searching;
 mod status;
 mod storage;
+mod teams;
 mod waking;

@@ -158,7 +158,7 @@ impl Machine {
                 let letter = signed.verify(self.roster.root).unwrap();
                 let (id, sender) = (letter.id, self.roster.sender(signed.signer, &letter).unwrap());
                 let reader = self.roster.machine_of(self.key.public()).map_or(MachineId(Seq::START), |own| own.id);
-                self.texts.push(match self.roster.read(reader, &self.key, sender, letter).unwrap() {
+                self.texts.push(match self.roster.read(Some(reader), &self.key, sender, letter).unwrap() {
                     Content::Mail(mail) => mail.text,
                     _ => "(retraction)".into(),
                 });

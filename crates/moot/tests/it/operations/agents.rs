@@ -46,7 +46,7 @@ fn whoami_is_the_person_unless_a_name_is_given() {
     "#);
     assert_snapshot!(machine.moot("whoami --mesh team").refusal(), @r#"
     not_found: no mesh named "team"
-    This machine's meshes: local.
+    Your meshes: local.
     "#);
 }
 

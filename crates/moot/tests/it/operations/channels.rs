@@ -71,7 +71,7 @@ fn channel_list_shows_members_and_roles() {
     assert_snapshot!(Machine::new().moot("channel list").text(), @"No channels or groups yet. `moot channel create NAME` makes one.");
     let machine = machine();
     machine.moot("--as web channel join @reviewers --role security").text();
-    assert_snapshot!(machine.moot("channel list").json(), @r##"{"schema_version":1,"channels":[{"name":"build","address":"#build","topic":"CI","members":[{"address":"[user]/[machine]/api","role":null}]}],"groups":[{"name":"reviewers","address":"@reviewers","topic":null,"members":[{"address":"[user]/[machine]/web","role":"security"}]}]}"##);
+    assert_snapshot!(machine.moot("channel list").json(), @r##"{"schema_version":1,"channels":[{"name":"build","address":"#build","topic":"CI","visibility":"public","members":[{"address":"[user]/[machine]/api","role":null,"status":"offline"}]}],"groups":[{"name":"reviewers","address":"@reviewers","topic":null,"visibility":"public","members":[{"address":"[user]/[machine]/web","role":"security","status":"offline"}]}]}"##);
     assert_snapshot!(machine.moot("channel list").text(), @r#"
     #build  "CI"  api
     @reviewers  web (security)

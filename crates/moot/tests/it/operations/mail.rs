@@ -65,7 +65,7 @@ fn send_refuses_addresses_that_lead_nowhere() {
     ");
     assert_snapshot!(refusal("team:api"), @r#"
     not_found: no mesh named "team"
-    This machine's meshes: local.
+    Your meshes: local.
     "#);
     assert_snapshot!(refusal("a b"), @r#"
     invalid_input: "a b" is not a name
