@@ -140,10 +140,10 @@ fn a_server_whose_daemon_cannot_start_says_why_and_recovers() {
     fs::write(&store, &junk).unwrap();
     let mut api = machine.agent("api").start();
     assert!(api.instructions.contains("At start-up, "), "{}", api.instructions);
-    assert_snapshot!(api.try_tool("inbox", json!({})).unwrap_err(), @"moot's store is damaged: file is not a database. Run `moot daemon stop`, then restore moot.db from a backup, or move it aside to start afresh.");
+    assert_snapshot!(api.try_tool("inbox", json!({})).unwrap_err(), @"moot's store is damaged: file is not a database. Stop the daemon or hub, then restore its database from a backup, or move that aside to start afresh.");
     assert_snapshot!(machine.complaint("store"), @r"
     failed: moot's store is damaged: file is not a database
-    Run `moot daemon stop`, then restore moot.db from a backup, or move it aside to start afresh.
+    Stop the daemon or hub, then restore its database from a backup, or move that aside to start afresh.
     ");
     assert_eq!(fs::read_to_string(&store).unwrap(), junk);
 
