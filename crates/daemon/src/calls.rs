@@ -10,10 +10,10 @@ use agentmoot_protocol::{Code, Error, Id, Kind, Name, Result, Seq, Timestamp, li
 
 use crate::agents::Agent;
 use crate::chores::Chore;
-use crate::routes;
 use crate::socket::FrontId;
 use crate::state::State;
 use crate::writer::{Effect, then};
+use crate::{guards, routes};
 
 /// Who a front speaks for. It is settled when the front says hello.
 pub struct Caller {
@@ -75,12 +75,16 @@ pub fn prepare(state: &State, group: &mut Group, front: FrontId, request: wire::
     let started = routes::route(&op).and_then(|route| {
         let caller = state.caller(front)?;
         caller.may(route.spec)?;
-        let call =
+        let mut call =
             Call { front, ticket, spec: route.spec, key, caller, mesh, until: state.now + wait, lent: Vec::new() };
         if call.mesh.is_some() {
             state.meshes(&call, None)?;
         }
-        Ok(Parked { step: (route.start)(state, group, &call, input)?, call })
+        let step = match (route.start)(state, group, &call, input) {
+            Err(refusal) if refusal.code == Code::Limited => guards::slow_down(state, &mut call, refusal),
+            started => started?,
+        };
+        Ok(Parked { step, call })
     });
     match started {
         Err(error) => then(move |state| state.answer(front, ticket, Err(error), Vec::new())),
@@ -154,6 +158,7 @@ impl State {
 
     /// Ends them with an error.
     pub fn fail(&mut self, id: Id, error: &Error) {
+        self.refund(id);
         for (_, Parked { call, .. }) in self.awaiting.remove(&id).into_iter().flatten() {
             self.answer(call.front, call.ticket, Err(error.clone()), Vec::new());
         }

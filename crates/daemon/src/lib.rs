@@ -9,6 +9,7 @@ mod agents;
 mod calls;
 mod channels;
 mod chores;
+mod guards;
 mod history;
 mod link;
 mod mail;

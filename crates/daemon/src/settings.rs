@@ -1,9 +1,13 @@
-//! The person's settings, in a TOML file that they may also edit by hand. It is read when a setting
-//! is needed, so a change has effect at once.
+//! The person's settings, in a TOML file that they may also edit by hand. The daemon looks at the
+//! file's times once a round, so a change has effect at once.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::{fmt, fs};
 
 use agentmoot_host::{Home, file};
 use agentmoot_protocol::ops::config::{self, ConfigGet, ConfigSet, Preset, Setting};
-use agentmoot_protocol::{Code, Error, Result, Span, nearest};
+use agentmoot_protocol::{Code, Error, Result, Span, limits, nearest};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use toml_edit::DocumentMut;
@@ -12,42 +16,81 @@ use crate::calls::Call;
 use crate::chores::Chore;
 use crate::state::State;
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    pub agents: Agents,
-    pub guard: Guard,
-    pub history: History,
+/// Each setting is declared once: its meaning, its type, its default, and what `bulk` makes of it.
+macro_rules! settings {
+    ($($section:ident: $Section:ident {$(
+        #[doc = $doc:literal] $(#[serde $serde:tt])? $name:ident: $Type:ty = $default:expr $(, bulk $bulk:expr)?;
+    )*})*) => {
+        #[derive(Debug, Default, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct Settings {
+            $(pub $section: $Section,)*
+        }
+
+        $(
+            #[derive(Debug, Deserialize)]
+            #[serde(default, deny_unknown_fields)]
+            pub struct $Section {
+                $(#[doc = $doc] $(#[serde $serde])? pub $name: $Type,)*
+            }
+
+            impl Default for $Section {
+                fn default() -> Self {
+                    Self { $($name: $default,)* }
+                }
+            }
+        )*
+
+        impl Settings {
+            pub fn list(&self) -> Vec<Setting> {
+                vec![$($(Setting {
+                    key: concat!(stringify!($section), ".", stringify!($name)).into(),
+                    value: self.$section.$name.to_string(),
+                    doc: $doc.trim().into(),
+                },)*)*]
+            }
+
+            fn with_preset(mut self) -> Self {
+                if self.guard.preset == Preset::Bulk {
+                    $($($(self.$section.$name = $bulk;)?)*)*
+                }
+                self
+            }
+        }
+    };
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Agents {
-    pub listed_for: Span,
-}
-
-impl Default for Agents {
-    fn default() -> Self {
-        Self { listed_for: Span::days(7) }
+settings! {
+    agents: Agents {
+        /// How long an offline agent stays in peers
+        listed_for: Span = Span::days(7);
     }
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Guard {
-    pub preset: Preset,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct History {
-    #[serde(deserialize_with = "with_unit")]
-    pub keep: Span,
-}
-
-impl Default for History {
-    fn default() -> Self {
-        Self { keep: Span::days(30) }
+    guard: Guard {
+        /// default, or bulk, which lifts every limit under guard and wakes, for pipelines and load tests
+        preset: Preset = Preset::Default;
+        /// Messages a minute from one sender to one address
+        pair_rate: Limit = Limit::of(60), bulk Limit::OFF;
+        /// Messages a minute from one sender
+        sender_rate: Limit = Limit::of(180), bulk Limit::OFF;
+        /// Messages a minute from this machine
+        machine_rate: Limit = Limit::of(600), bulk Limit::OFF;
+        /// How long the same text from one sender to one address is refused
+        duplicate_window: Span = Span::seconds(10), bulk Span::ZERO;
+        /// Direct messages that may wait for one recipient, neither pushed nor read
+        backlog: Limit = Limit::of(1000), bulk Limit::OFF;
+        /// The size of those, in MiB
+        backlog_mib: Limit = Limit::of(64), bulk Limit::OFF;
+        /// Agents that may relay something, one to the next
+        chain: Limit = Limit::of(8), bulk Limit::OFF;
+        /// How long after reading mail an agent's messages count as relaying it
+        chain_window: Span = Span::seconds(1800);
+        /// Refusals after which a sender's next ones are answered slowly
+        slow_after: Limit = Limit::of(10), bulk Limit::OFF;
+    }
+    history: History {
+        /// How long messages are kept; unread direct mail always is
+        #[serde(deserialize_with = "with_unit")]
+        keep: Span = Span::days(30);
     }
 }
 
@@ -57,23 +100,102 @@ fn with_unit<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Erro
     text.ok_or_else(|| D::Error::custom("give it a unit, as in \"90d\""))?.parse().map_err(D::Error::custom)
 }
 
+/// How many of something are allowed: a number from 1, or `off`.
+#[derive(Clone, Copy, Debug)]
+pub struct Limit(Option<usize>);
+
+impl Limit {
+    pub const OFF: Self = Self(None);
+
+    pub const fn of(most: usize) -> Self {
+        Self(Some(most))
+    }
+
+    pub fn is_on(self) -> bool {
+        self.0.is_some()
+    }
+
+    /// By how much a count is over it.
+    pub fn excess(self, count: usize) -> usize {
+        self.0.map_or(0, |most| count.saturating_sub(most))
+    }
+
+    /// The item with which it is used up, if there are that many.
+    pub fn last_allowed<T>(self, mut items: impl Iterator<Item = T>) -> Option<T> {
+        items.nth(self.0? - 1)
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(most) => most.fmt(f),
+            None => f.write_str("off"),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Limit {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        enum Written {
+            Number(usize),
+            Text(String),
+        }
+        let most = match Written::deserialize(deserializer) {
+            Ok(Written::Text(text)) if text == "off" => return Ok(Self::OFF),
+            Ok(Written::Text(text)) => text.parse().ok(),
+            Ok(Written::Number(most)) => Some(most),
+            Err(_) => None,
+        };
+        let most = most.filter(|most| (1..=limits::GUARDED).contains(most));
+        most.map(Self::of)
+            .ok_or_else(|| D::Error::custom(format!("give a number from 1 to {}, or \"off\"", limits::GUARDED)))
+    }
+}
+
+/// Tells when the settings file has changed, without reading it.
+pub struct Watch {
+    path: PathBuf,
+    /// Its inode, size and time of change, when it was last there.
+    seen: Option<(u64, u64, i64, i64)>,
+}
+
+impl Watch {
+    pub fn new(home: &Home) -> Self {
+        Self { path: home.config(), seen: None }
+    }
+
+    fn has_changed(&mut self) -> bool {
+        let now = fs::metadata(&self.path).ok().map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()));
+        std::mem::replace(&mut self.seen, now) != now
+    }
+}
+
+impl State {
+    /// While the file is broken, the last settings that could be read stay in force.
+    pub fn refresh_settings(&mut self) {
+        if self.settings_file.has_changed() {
+            match Settings::load(&self.home) {
+                Ok(settings) => self.adopt(settings),
+                Err(error) => tracing::warn!(%error, "the settings were not taken up"),
+            }
+        }
+    }
+
+    fn adopt(&mut self, settings: Settings) {
+        self.settings = settings.with_preset();
+        // Mail may have waited for a limit that is now lifted.
+        self.touched.extend(self.agents.keys());
+        self.stirred = true;
+    }
+}
+
 impl Settings {
     pub fn load(home: &Home) -> Result<Self> {
         let text = read(home)?;
         toml_edit::de::from_str(&text).map_err(|cause| broken(home, &text, cause.span(), cause.message()))
-    }
-
-    pub fn list(&self) -> Vec<Setting> {
-        let all: [(_, &dyn ToString, _); 3] = [
-            ("agents.listed_for", &self.agents.listed_for, "How long an offline agent stays in peers"),
-            (
-                "guard.preset",
-                &self.guard.preset,
-                "default, or bulk for load tests; this version has no rate limit for it to lift",
-            ),
-            ("history.keep", &self.history.keep, "How long messages are kept; unread direct mail always is"),
-        ];
-        all.map(|(key, value, doc)| Setting { key: key.into(), value: value.to_string(), doc: doc.into() }).into()
     }
 
     fn show(&self, key: Option<&str>) -> Result<config::Settings> {
@@ -138,5 +260,7 @@ pub(crate) fn set(state: &mut State, _: &mut Call, ConfigSet { key, value }: &Co
         toml_edit::de::from_str(&new).map_err(|cause| broken(home, &new, cause.span(), cause.message()))?;
     file::replace(&home.config(), &new)?;
     state.chores.plan(Chore::Prune, state.now);
-    settings.show(Some(key))
+    let shown = settings.show(Some(key));
+    state.adopt(settings);
+    shown
 }

@@ -15,7 +15,9 @@ use agentmoot_protocol::{Address, Error, Id, Kind, Name, Result, Seq, Timestamp}
 use crate::agents::Agent;
 use crate::calls::{Caller, Parked};
 use crate::chores::{Chore, Chores};
+use crate::guards::Guards;
 use crate::reader::Reader;
+use crate::settings::{self, Settings};
 use crate::socket::{FrontId, Outlet};
 use crate::teams::Teams;
 
@@ -38,6 +40,10 @@ pub struct State {
     /// Calls that wait for one thing, such as a hub's answer, each with its deadline.
     pub awaiting: HashMap<Id, Vec<(Timestamp, Parked)>>,
     pub teams: Teams,
+    /// Those in force, with the preset applied.
+    pub settings: Settings,
+    pub settings_file: settings::Watch,
+    pub guards: Guards,
     pub chores: Chores,
     pub reader: Reader,
     /// Set by a job whose effect the next job must see.
@@ -109,6 +115,9 @@ impl State {
             parked: Vec::new(),
             awaiting: HashMap::new(),
             teams: store.change(now, |tx| Teams::open(tx))?,
+            settings: Settings::default(),
+            settings_file: settings::Watch::new(&home),
+            guards: Guards::default(),
             outdated: Cell::new(false),
             rewritten: Cell::new(None),
             stopping: false,
@@ -127,8 +136,9 @@ impl State {
             chores,
         };
         state.reload_teams();
+        state.refresh_settings();
         // A damaged entry must not keep the daemon from starting, or `doctor` could not name it.
-        if let Err(error) = state.redo_marks() {
+        if let Err(error) = state.redo_marks().and(state.recall_rates()) {
             tracing::error!(%error, "cannot read the end of the log");
         }
         Ok(state)
@@ -188,6 +198,7 @@ impl State {
     }
 
     pub fn finish_round(&mut self) {
+        self.settle_rates();
         self.resume_parked();
         while let Some(member) = self.touched.pop_first() {
             vital(self.attend(member));

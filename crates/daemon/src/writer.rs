@@ -82,6 +82,7 @@ fn await_servers(store: &mut Store, state: &mut State, queue: &Receiver<Batch>) 
 /// `next` is told when the round will commit without an fsync, and must then give only jobs that allow that.
 fn round(store: &mut Store, state: &mut State, mut next: impl FnMut(bool) -> Option<Job>) {
     state.now = Timestamp::now();
+    state.refresh_settings();
     let mut group = store.group(state.now);
     let mut effects = chores::prepare(state, &mut group);
     let chores = effects.len();

@@ -1,5 +1,5 @@
 use agentmoot_protocol::wire::Project;
-use agentmoot_protocol::{Address, Kind, Message, Seq};
+use agentmoot_protocol::{Address, Id, Kind, Message, Relay, Seq};
 use serde::{Deserialize, Serialize};
 
 use crate::RoomKind;
@@ -68,6 +68,18 @@ pub struct Post {
     pub message: Message,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
+    /// The agents that it has come through, its sender last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chain: Vec<Relay>,
+    /// For a reply: the message that began the thread.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thread: Option<Id>,
+}
+
+impl Post {
+    pub fn new(sender: MemberId, rooms: Vec<RoomId>, message: Message) -> Self {
+        Self { sender, rooms, message, origin: None, chain: Vec::new(), thread: None }
+    }
 }
 
 /// What a machine keeps with its copy of a team's post.

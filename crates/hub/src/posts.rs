@@ -44,6 +44,12 @@ pub fn at(mesh: &Mesh, seq: Seq) -> Result<Option<Post>> {
         .transpose()
 }
 
+/// The bytes that the post at entry `seq` takes in the log. Its text is not read.
+pub fn size(mesh: &Mesh, seq: Seq) -> Result<usize> {
+    let sql = "SELECT CAST(length(body) AS BIGINT) FROM log WHERE position = ?1";
+    mesh.db.one(sql, &[&mesh.id.position(seq)]).map(Option::unwrap_or_default)
+}
+
 pub fn find(mesh: &Mesh, id: Id) -> Result<Option<(Seq, Post)>> {
     let sql = "SELECT position - ?1, body FROM log WHERE mesh = ?2 AND message = ?3";
     let row: Option<(Seq, Vec<u8>)> = mesh.db.one(sql, &[&mesh.id.position(Seq::START), &mesh.id, &id])?;

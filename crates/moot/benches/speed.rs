@@ -21,7 +21,7 @@ const BACKLOG: usize = 1_000_000;
 const RUNS: usize = 101;
 
 fn main() {
-    let machine = Machine::new();
+    let machine = Machine::bulk();
     let (bench, mut api, mut web) = (Bench(&machine), machine.agent("api").claude("one"), machine.agent("web").start());
     let mut crowd: Vec<_> = (2..AGENTS).map(|_| machine.agent("crowd").start()).collect();
     machine.moot("channel create build").text();

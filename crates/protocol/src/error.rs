@@ -34,6 +34,8 @@ pub enum Code {
     /// The other end speaks another version of the protocol.
     Upgrade,
     Forbidden,
+    /// A guard refused it: too much, too fast, the same again, or relayed too far.
+    Limited,
     InvalidConfig,
     DiskFull,
     Store,

@@ -23,7 +23,7 @@ pub use access::{UserRole, Visibility};
 pub use address::{Address, LOCAL, Place, Target, Targets};
 pub use error::{Code, Error, Result};
 pub use id::{Id, Seq};
-pub use message::{Kind, Level, Message, Priority, State};
+pub use message::{Kind, Level, Message, Priority, Relay, State};
 pub use name::{Name, nearest};
 pub use presence::{Activity, Obstacle, Status};
 pub use time::{Span, Timestamp};

@@ -3,7 +3,7 @@
 use crate::Span;
 
 const KIB: usize = 1024;
-const MIB: usize = 1024 * KIB;
+pub const MIB: usize = 1024 * KIB;
 
 /// The text of one message.
 pub const TEXT: usize = MIB;
@@ -55,6 +55,15 @@ pub const PUSHED_TEXT: usize = 64 * KIB;
 pub const HOOK_CONTEXT: usize = 8_000;
 /// Unread mail is counted up to here.
 pub const COUNTED: usize = 1_000;
+
+/// The highest number that a guard can be set to, and so the most that one has to remember.
+pub const GUARDED: usize = 10_000;
+/// Agents that a message names as having relayed it.
+pub const CHAIN: usize = 64;
+/// How much longer each refusal of a sender that is slowed takes than the last.
+pub const REFUSAL_STEP: Span = Span::millis(50);
+/// The longest that one takes, well within a front's patience.
+pub const SLOWEST_REFUSAL: Span = Span::seconds(2);
 
 /// A hook gives up after this, so that it has ended within 200 ms whatever the daemon does.
 pub const HOOK: Span = Span::millis(150);

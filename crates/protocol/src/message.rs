@@ -97,6 +97,16 @@ impl Message {
     }
 }
 
+/// An agent in a chain of messages. It stays the same through a rename, and tells nobody who it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Relay(pub u32);
+
+impl Relay {
+    pub fn of(secret: Id) -> Self {
+        Self(secret.as_str().bytes().fold(0, |sum, byte| sum.wrapping_mul(33).wrapping_add(byte.into())))
+    }
+}
+
 /// What stands behind an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, FromRepr)]
 #[serde(rename_all = "snake_case")]

@@ -21,6 +21,7 @@ pub use self::manage::{remove, rename, set_presence, set_profile};
 pub use self::peers::{peers, whoami};
 pub use self::ping::ping;
 pub use self::shown::shows;
+use crate::guards::Heard;
 use crate::mail::Mailbox;
 use crate::socket::FrontId;
 use crate::teams::TeamId;
@@ -39,6 +40,8 @@ pub struct Agent {
     pub feed: Option<Feed>,
     /// The last outsider whose words it was shown since its person spoke, and through which team.
     pub has_read: Option<(Option<TeamId>, Address)>,
+    /// The mail that it acts on, unless its person has spoken since.
+    pub heard: Option<Heard>,
 }
 
 /// What is stored of an agent on its own machine.
@@ -88,6 +91,7 @@ impl Agent {
             doorbell: Doorbell::new(now),
             feed: None,
             has_read: None,
+            heard: None,
         };
         agent.reload(mesh).map(|()| agent)
     }

@@ -7,12 +7,10 @@ use agentmoot_protocol::wire::Wake;
 use agentmoot_protocol::{Address, Kind, Place, Result, Status, quote, rank};
 
 use crate::calls::Call;
-use crate::settings::Settings;
 use crate::state::State;
 
 pub fn peers(state: &mut State, call: &mut Call, op: &Peers) -> Result<Roll> {
-    // A broken settings file must not hide the agents from each other.
-    let listed_for = Settings::load(&state.home).unwrap_or_default().agents.listed_for;
+    let listed_for = state.settings.agents.listed_for;
     let meshes = state.meshes(call, None)?;
     let is_here = |member: &Member| meshes.local || meshes.teams().any(|team| state.peer_in(team, member.id).is_some());
     let others = state

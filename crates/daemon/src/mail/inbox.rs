@@ -63,7 +63,10 @@ impl State {
                 _ => {}
             }
         }
-        self.agents.entry(post.sender).and_modify(|sender| sender.mailbox.counters.sent += 1);
+        self.agents.entry(post.sender).and_modify(|sender| {
+            sender.mailbox.counters.sent += 1;
+            sender.heard.iter_mut().for_each(|heard| heard.is_acted_on = true);
+        });
         self.chores.plan(Chore::SaveMarks, self.now + limits::MARKS_DELAY);
         if let Some(end) = post.message.expires_at {
             self.chores.plan(Chore::Expire, end);
@@ -73,6 +76,7 @@ impl State {
 
     /// Remembers whose words a member is shown, if they are an outsider's or were written after reading one's.
     pub fn note_shown(&mut self, member: MemberId, post: &Post) {
+        self.note_chain(member, post);
         let message = &post.message;
         let outsider =
             if self.teams.levels.is_outsiders(post) { Some(&message.from) } else { message.after_reading.as_ref() };

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use agentmoot_hub::{MemberId, Mesh, Post, RoomId, Seat, rooms};
+use agentmoot_hub::{MemberId, Mesh, Post, RoomId, Seat, posts, rooms};
 use agentmoot_protocol::wire::Ticket;
 use agentmoot_protocol::{Level, Priority, Result, Seq, Timestamp, limits};
 
@@ -17,6 +17,8 @@ pub struct Mailbox {
     lanes: Vec<Lane>,
     /// [`Self::count`], until something changes it. `peers` asks it of every mailbox.
     counted: Cell<Option<usize>>,
+    /// No less than its backlog. It grows with each arrival, and is counted again when that matters.
+    backlog_bound: Cell<Option<Backlog>>,
     /// Mail that is on its way to a reader. No other reader gets it meanwhile.
     lent: BTreeMap<Seq, (FrontId, Ticket)>,
 }
@@ -26,6 +28,19 @@ pub struct Mailbox {
 pub struct Counters {
     pub sent: usize,
     pub received: usize,
+}
+
+/// Direct mail that has been neither pushed nor read.
+#[derive(Clone, Copy, Default)]
+pub struct Backlog {
+    pub messages: usize,
+    pub bytes: usize,
+}
+
+impl Backlog {
+    pub fn with(self, text: &str) -> Self {
+        Self { messages: self.messages + 1, bytes: self.bytes + text.len() }
+    }
 }
 
 /// Which unread mail is meant.
@@ -75,6 +90,7 @@ impl Mailbox {
             saved_counters: counters,
             lanes: Vec::new(),
             counted: Cell::new(None),
+            backlog_bound: Cell::new(None),
             lent: BTreeMap::new(),
         })
     }
@@ -134,6 +150,9 @@ impl Mailbox {
         if self.reach(seq, post).is_some_and(|level| level >= Filter::ALL.least) {
             self.counted.update(|counted| counted.map(|count| limits::COUNTED.min(count + 1)));
         }
+        if post.rooms.contains(&self.member.room()) {
+            self.backlog_bound.update(|bound| bound.map(|bound| bound.with(&post.message.text)));
+        }
         for lane in self.lanes.iter_mut().filter(is_its) {
             if post.sender == self.member {
                 lane.pass_own(seq, now);
@@ -174,6 +193,25 @@ impl Mailbox {
             .get()
             .map_or_else(recount, Ok)
             .inspect(|count| self.counted.set(self.lent.is_empty().then_some(*count)))
+    }
+
+    /// Whether its backlog is over some bound. Only one that may be is looked up in the store.
+    pub fn is_backlog(&self, mesh: &Mesh, is_over: impl Fn(Backlog) -> bool) -> Result<bool> {
+        if self.backlog_bound.get().is_some_and(|bound| !is_over(bound)) {
+            return Ok(false);
+        }
+        let mut backlog = Backlog::default();
+        self.backlog_bound.take();
+        for lane in self.lanes.iter().filter(|lane| lane.seat.room == self.member.room()) {
+            for seq in lane.unread(mesh, lane.pushed, limits::GUARDED, |_| true)? {
+                backlog = Backlog { messages: backlog.messages + 1, bytes: backlog.bytes + posts::size(mesh, seq)? };
+                if is_over(backlog) {
+                    return Ok(true);
+                }
+            }
+        }
+        self.backlog_bound.set(Some(backlog));
+        Ok(is_over(backlog))
     }
 
     pub fn has(&self, mesh: &Mesh, filter: Filter) -> Result<bool> {

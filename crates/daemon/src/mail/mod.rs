@@ -13,10 +13,11 @@ mod store;
 mod summary;
 mod trace;
 
+pub use self::address::Way;
 pub use self::expiry::expire;
 pub use self::inbox::{at_level, get, inbox};
 pub use self::lane::{Step, Terms};
-pub use self::mailbox::{Filter, Mailbox};
+pub use self::mailbox::{Backlog, Filter, Mailbox};
 pub use self::marks::save_marks;
 pub use self::questions::{follow_up, watch};
 pub use self::retract::retract;

@@ -12,6 +12,7 @@ use super::inbox::at_level;
 use super::retract::{self, Recall};
 use super::store::store;
 use crate::calls::{Call, Progress, Step};
+use crate::guards::Attempt;
 use crate::state::State;
 use crate::teams::{Outgoing, Survey, TeamId};
 
@@ -60,6 +61,9 @@ impl Sending {
         let question = reply_to.map(|question| state.visible(&call.caller, question)).transpose()?;
         let way = state.way(call, &to, question.as_ref().and_then(|(_, asked)| asked.message.mesh.as_ref()))?;
         state.check_way(call, sender, &way)?;
+        let (answers, may_repeat) = (question.as_ref().map(|(_, asked)| asked), supersedes.is_some());
+        let chain =
+            state.pass_guards(group, Attempt { id, sender: sender.id, way: &way, text: &text, answers, may_repeat })?;
         (self.is_new, self.repeated) = (true, false);
         let (at, expires_at, after_reading) =
             (state.now, expires.map(|span| state.now + span), state.origin_for(sender.id, &way));
@@ -68,7 +72,7 @@ impl Sending {
             Way::Local(rooms, to) => {
                 let blank = Message::blank(id, sender.address.clone(), sender.kind, to, at);
                 let message = Message { priority, reply_to, no_reply, supersedes, expires_at, after_reading, ..blank };
-                let post = Post { sender: sender.id, rooms, message, origin: None };
+                let post = Post { chain, ..Post::new(sender.id, rooms, message) };
                 let mut whole = post.clone();
                 whole.message.text = text;
                 let seq = group.change(|tx| {
@@ -78,8 +82,18 @@ impl Sending {
                 self.stored = Some((seq, post));
             }
             Way::Team(team, to) => {
-                let mail =
-                    Mail { text, priority, at, reply_to, no_reply, waits, expires_at, supersedes, after_reading };
+                let mail = Mail {
+                    text,
+                    priority,
+                    at,
+                    reply_to,
+                    no_reply,
+                    waits,
+                    expires_at,
+                    supersedes,
+                    after_reading,
+                    chain,
+                };
                 let outgoing = Outgoing { id, sender: sender.id, to, content: Content::Mail(mail) };
                 team.check_keys(state.author(sender.id), &outgoing)?;
                 if earlier.is_some() {

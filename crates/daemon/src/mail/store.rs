@@ -16,7 +16,8 @@ pub fn store(state: &State, tx: &mut Tx, post: Post, answers: Option<&(Seq, Post
     }
     note_mentions(state, tx, seq, &post, answers.map(|(_, question)| question.sender))?;
     questions::note(state, tx, seq, &post, answers, waits)?;
-    posts::post(tx, post)
+    let thread = answers.and_then(|(_, question)| question.thread).or(post.message.reply_to);
+    posts::post(tx, Post { thread, ..post })
 }
 
 /// Tells a local member something in moot's own name, perhaps `about` one of its messages. With an `id`,
@@ -39,8 +40,7 @@ pub fn notice(
     let blank =
         Message::blank(id.unwrap_or_else(|| Id::fresh(tx.now)), herald.address.clone(), herald.kind, to, tx.now);
     let message = Message { text, priority, reply_to: about, no_reply: true, ..blank };
-    store(state, tx, Post { sender: herald.id, rooms: vec![member.room()], message, origin: None }, None, false)
-        .map(drop)
+    store(state, tx, Post::new(herald.id, vec![member.room()], message), None, false).map(drop)
 }
 
 /// Gives a local sender news of its message.

@@ -60,6 +60,10 @@ impl Outbox {
         self.flights.get(self.places.get(&id)?)
     }
 
+    pub fn letters(&self) -> impl Iterator<Item = &Outgoing> {
+        self.flights.values().map(|flight| &flight.outgoing)
+    }
+
     pub(super) fn len(&self) -> usize {
         self.flights.len()
     }
@@ -282,12 +286,7 @@ impl State {
         let targets = Targets(to.iter().filter_map(|place| team.roster.place(*place)).map(Into::into).collect());
         let blank = Message::blank(*id, from, member.kind, targets, mail.at);
         let message = Message { text: mail.text.clone(), mesh: Some(team.name().clone()), ..blank };
-        Ok(Post {
-            sender: *sender,
-            rooms: to.iter().map(|place| self.room_of(team, *place)).collect(),
-            message,
-            origin: None,
-        })
+        Ok(Post::new(*sender, to.iter().map(|place| self.room_of(team, *place)).collect(), message))
     }
 }
 

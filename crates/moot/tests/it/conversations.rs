@@ -7,7 +7,7 @@ use crate::harness::{Clock, Machine, bodies, column};
 
 #[test]
 fn a_sender_is_told_when_mail_from_the_recipient_crossed_theirs() {
-    let machine = Machine::new();
+    let machine = Machine::bulk();
     let mut api = machine.agent("api").start();
     let theirs = machine.moot("--as web send api 'I changed the port'").id();
     machine.moot("--as docs send api unrelated").text();
@@ -105,7 +105,7 @@ fn an_asker_is_told_of_a_recipient_that_died_while_no_daemon_ran() {
 
 #[test]
 fn a_flood_of_questions_brings_only_a_few_notices() {
-    let machine = Machine::new();
+    let machine = Machine::bulk();
     let (mut web, api) = (machine.agent("web").start(), machine.agent("api").start());
     (0..100).for_each(|_| drop(web.tool("send", json!({ "to": "api", "text": "Why?" }))));
     drop(api);

@@ -60,7 +60,7 @@ fn mail_that_was_answered_or_taken_back_just_before_a_crash_is_not_unread_again(
 }
 
 fn check(victim: Victim, wake: &str) {
-    let machine = Machine::new();
+    let machine = Machine::bulk();
     let mut sender = machine.agent("web").with("--as web").start();
     let agent = machine.agent("api").with("--as api --wake").with(wake).start();
     let mut receiver = Receiver { agent, fetches: wake == "off", processes: vec![Vec::new()] };

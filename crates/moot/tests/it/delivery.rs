@@ -88,6 +88,7 @@ fn a_star_reaches_the_senders_project_alone() {
 #[test]
 fn the_level_of_a_join_decides_what_an_agent_gets_and_may_do() {
     let machine = machine();
+    machine.lift_guards();
     machine.moot("channel create build").text();
     let mut api = machine.agent("api").with("--as api").start();
     let mut at = |level| {

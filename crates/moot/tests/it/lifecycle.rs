@@ -45,7 +45,7 @@ fn the_daemon_inherits_nothing_from_the_agent_that_starts_it() {
 
 #[test]
 fn the_log_is_bounded_and_holds_nobodys_words() {
-    let machine = Machine::new();
+    let machine = Machine::bulk();
     let log = machine.folder("moot").join("daemon.log");
     for _ in 0..3 {
         fs::write(&log, vec![b'\n'; limits::LOG_FILE + 1]).unwrap();

@@ -24,7 +24,7 @@ fn random_steps_keep_every_promise() {
     let plan: Vec<u64> = plan.split(' ').map(|number| number.parse().expect("FIRST END STEPS")).collect();
     for seed in plan[0]..plan[1] {
         println!("=== seed {seed}");
-        let machine = Machine::new();
+        let machine = Machine::bulk();
         let mut world = World::start(&machine, seed);
         for _ in 0..plan[2] {
             world.step();

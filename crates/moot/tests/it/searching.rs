@@ -73,6 +73,7 @@ fn only_a_search_makes_or_feeds_the_index_and_it_covers_what_was_just_sent() {
 #[test]
 fn a_long_log_is_searched_and_exported_whole_while_it_is_indexed() {
     let machine = machine(&["oldest needle"]);
+    machine.lift_guards();
     machine.mailboxes(&["api", "web"]);
     for line in ["--as api send web sent", "send web private", "send api received"] {
         machine.moot(line).text();

@@ -113,7 +113,7 @@ fn do_not_disturb_outlasts_hooks_and_restarts_until_it_is_lifted() {
 
 #[test]
 fn a_hundred_joins_status_changes_and_receipts_wake_nobody() {
-    let machine = Machine::new();
+    let machine = Machine::bulk();
     let (mut api, mut web) = (machine.agent("api").claude("one"), machine.agent("web").with("--wake channel").start());
     api.agent.call("channel.create", json!({ "name": "build" })).unwrap();
     web.tool("join", json!({ "channel": "#build" }));

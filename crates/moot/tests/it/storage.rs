@@ -47,8 +47,9 @@ fn a_broken_settings_file_is_named_and_left_alone_while_mail_flows() {
     let refusal = |text: &[u8]| {
         fs::write(&file, text).unwrap();
         machine.mailboxes(&["api"]);
-        machine.moot("send api hello").text();
-        assert_eq!(machine.inbox("api"), ["hello"]);
+        let hello = format!("hello {text:?}");
+        machine.moot("send api").arg(&hello).text();
+        assert_eq!(machine.inbox("api"), [hello]);
         machine.moot("config set guard.preset bulk").refusal();
         assert_eq!(fs::read(&file).unwrap(), text);
         machine.moot("config get").refusal()

@@ -9,7 +9,7 @@ use crate::render::{Page, Render};
 
 pub(super) const ALL: &[Entry] = &[Entry::of::<ConfigGet>(), Entry::of::<ConfigSet>()];
 
-/// How strict the guards are: `bulk` lifts their rates, for pipelines and load tests.
+/// How strict the guards are: `bulk` lifts their limits, for pipelines and load tests.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ValueEnum, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

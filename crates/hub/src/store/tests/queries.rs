@@ -18,7 +18,7 @@ fn in_a_change(test: impl Fn(&mut Tx) -> Result<()>) {
 fn say(tx: &mut Tx, sender: MemberId, room: RoomId, text: &str, reply_to: Option<Id>) -> Result<Seq> {
     let blank = Message::blank(Id::derived(text), "ann".parse()?, Kind::Person, "#dev".parse()?, tx.now);
     let message = Message { text: text.into(), reply_to, priority: Priority::ALL[0], ..blank };
-    posts::post(tx, Post { sender, rooms: vec![room], message, origin: None })
+    posts::post(tx, Post::new(sender, vec![room], message))
 }
 
 #[test]
@@ -71,6 +71,7 @@ fn posts_are_found_by_id_room_sender_and_what_they_answer() {
         let (room, id) = (rooms::find_or_open(tx, RoomKind::Channel, "dev")?.id, Id::derived("why?"));
         let (question, answer) = (say(tx, ann, room, "why?", None)?, say(tx, bob, room, "so", Some(id))?);
         assert_eq!(posts::find(tx, id)?.unwrap().0, question);
+        assert!(posts::size(tx, question)? > 0);
         assert_eq!(posts::replies(tx, id)?.map(|reply| reply.unwrap().0).collect::<Vec<_>>(), [answer]);
         assert_eq!(posts::oldest(tx, &[room], Seq::START, usize::MAX)?, [question, answer]);
         assert_eq!(posts::newest(tx, &[room], Seq::END, 1)?, [answer]);

@@ -33,6 +33,20 @@ impl Machine {
         Self { root, home, moot_home, program: env!("CARGO_BIN_EXE_moot").into(), _filters }
     }
 
+    /// One whose guards are lifted, for a test that sends or wakes more than agents should.
+    pub fn bulk() -> Self {
+        let machine = Self::new();
+        machine.lift_guards();
+        machine
+    }
+
+    /// It starts no daemon.
+    pub fn lift_guards(&self) {
+        let home = Home::at(&self.moot_home);
+        home.create().unwrap();
+        agentmoot_host::file::replace(&home.config(), "[guard]\npreset = \"bulk\"\n").unwrap();
+    }
+
     /// A folder of the machine, made on first use. Projects are such folders.
     pub fn folder(&self, path: &str) -> PathBuf {
         let folder = self.root.path().join(path);

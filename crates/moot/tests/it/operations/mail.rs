@@ -21,7 +21,7 @@ fn send_says_where_the_message_stands() {
     not_found: no agent named "web2"
     Did you mean "web" (offline, in home)?
     "#);
-    assert_snapshot!(machine.moot("--as web send API hello").text(), @r"
+    assert_snapshot!(machine.moot("--as web send API again").text(), @r"
     sent [id]
     [user]/[machine]/api  arrived  (offline; it waits in the mailbox)
     ");
