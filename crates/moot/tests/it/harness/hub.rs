@@ -2,12 +2,17 @@
 
 use std::fs;
 
+use insta::internals::SettingsBindDropGuard;
 use serde_json::Value;
 
 use super::run::Running;
 use super::{Machine, wait_for, wait_until};
 
+/// While it exists, snapshots also hide ports, the tokens of links, keys and safety numbers.
+///
+/// Filters nest, so hubs and machines must be dropped in the reverse order of their making.
 pub struct Hub {
+    _filters: SettingsBindDropGuard,
     /// The box that it runs on.
     pub machine: Machine,
     /// `https://127.0.0.1:PORT`
@@ -26,7 +31,9 @@ impl Hub {
     /// With more of `serve`'s flags, which hold for every restart too.
     pub fn with(flags: &str) -> Self {
         let (url, address) = ("https://127.0.0.1:0".into(), String::new());
-        let mut hub = Self { machine: Machine::new(), url, address, flags: flags.into(), process: None };
+        let machine = Machine::new();
+        let mut hub =
+            Self { _filters: filters().bind_to_scope(), machine, url, address, flags: flags.into(), process: None };
         hub.restart();
         hub
     }
@@ -45,6 +52,12 @@ impl Hub {
         let serving: Value = wait_for("the hub to serve", || serde_json::from_str(&process.printed()).ok());
         [self.url, self.address] =
             ["url", "address"].map(|key| serving[key].as_str().unwrap_or_else(|| panic!("{serving}")).into());
+    }
+
+    /// Restarts it with other flags.
+    pub fn restart_with(&mut self, flags: &str) {
+        self.flags = flags.into();
+        self.restart();
     }
 
     /// The first invite, which makes its taker the owner.
@@ -69,9 +82,21 @@ impl Machine {
 
     /// The machine of someone whom this one invites, with more of `invite create`'s flags.
     pub fn invite(&self, user: &str, flags: &str) -> Self {
-        let machine = Self::joined(self.moot(&format!("invite create {flags}")).json()["url"].as_str().unwrap(), user);
+        let machine = Self::joined(&self.link(&format!("invite create {flags}")), user);
         self.catch_up();
         machine
+    }
+
+    /// The link that a command makes.
+    #[track_caller]
+    pub fn link(&self, line: &str) -> String {
+        self.moot(line).json()["url"].as_str().expect("a link").into()
+    }
+
+    /// Its public key.
+    #[track_caller]
+    pub fn key(&self) -> String {
+        self.moot("key").json()["key"].as_str().expect("a key").into()
     }
 
     /// Returns once this machine has all that each of its hubs has stored so far.
@@ -82,4 +107,26 @@ impl Machine {
             super::column(&self.moot("status").json()["meshes"], "state").iter().all(|state| *state == "connected")
         });
     }
+}
+
+/// Returns once each machine has all that the others have done so far.
+#[track_caller]
+pub fn catch_up_all(machines: &[&Machine]) {
+    machines.iter().chain(&machines[..machines.len() - 1]).for_each(|machine| machine.catch_up());
+}
+
+fn filters() -> insta::Settings {
+    let mut settings = insta::Settings::clone_current();
+    for (pattern, stand_in) in [
+        (r"127\.0\.0\.1:\d+", "127.0.0.1:[port]"),
+        (r"(/join/\w+#)[^\s'\x22]+", "$1[token]"),
+        (r"moot1[\w\[\]-]+", "[key]"),
+        (r"\d{5}( \d{5})+", "[number]"),
+        (r"\d{4}-\d\d-\d\d", "[day]"),
+        (r"[\d.]+ ms\b", "[span] ms"),
+        (r#"("entry":)\d+"#, "$1[entry]"),
+    ] {
+        settings.add_filter(pattern, stand_in);
+    }
+    settings
 }

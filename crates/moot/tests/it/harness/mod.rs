@@ -20,7 +20,7 @@ mod wait;
 pub use self::agent::Agent;
 pub use self::claude::Claude;
 pub use self::clock::Clock;
-pub use self::hub::Hub;
+pub use self::hub::{Hub, catch_up_all};
 pub use self::machine::{Machine, signal};
 pub use self::run::{Run, Running};
 pub use self::wait::{wait_for, wait_until};

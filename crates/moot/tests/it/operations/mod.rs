@@ -7,10 +7,14 @@ mod channels;
 mod daemon;
 mod history;
 mod launch;
+mod levels;
 mod mail;
+mod members;
+mod moderation;
 mod serve;
 mod setup;
 mod status;
+mod teams;
 
 use std::path::Path;
 use std::{env, fs};
