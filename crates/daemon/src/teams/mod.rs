@@ -94,6 +94,8 @@ pub struct Team {
     changed: BTreeSet<UserId>,
     /// How far the log is filed, counting the round under way. `None` once filing has failed.
     cursor: Cell<Option<Cursor>>,
+    /// How far the roster reflects the log, which it does only once a round has been committed.
+    applied: Seq,
     following: Following,
     /// Counts the times that everything unanswered was made again.
     attempt: u32,
@@ -155,7 +157,7 @@ impl Team {
 
     /// Whether this machine has read all that the hub had when it was last asked.
     fn is_live(&self) -> bool {
-        matches!(self.following, Following::Yes { head, .. } if head <= self.seq())
+        matches!(self.following, Following::Yes { head, .. } if head <= self.applied)
     }
 
     /// Refuses what needs a hub that has turned this machine away.

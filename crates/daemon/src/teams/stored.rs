@@ -119,6 +119,7 @@ impl Team {
         }
         let mut team = Self {
             cursor: Cell::new(Some(cursor(mesh, id)?)),
+            applied: cursor(mesh, id)?.seq,
             roster: Arc::default(),
             changed: BTreeSet::new(),
             following: Following::No,
