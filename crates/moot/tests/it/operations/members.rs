@@ -64,14 +64,15 @@ fn invite_create_expires_and_a_huge_expiry_does_not_overflow() {
     usage: "99999999999999999999d" is not a duration
     Write it like 90, 90s, 5m, 2h or 7d, up to 3650d.
     "#);
-    for expiry in ["36500d", "106751991167d", "9223372036854775"] {
-        let outcome = alice.moot("invite create --json --uses 4294967295 --expires").arg(expiry).outcome();
-        let made: serde_json::Value = serde_json::from_str(&outcome.stdout).unwrap();
-        assert!(made["state"] == "open" || made["error"]["code"] == "usage", "{expiry}: {outcome:?}");
+    for huge in ["3651d", "106751991167d", "9223372036854775"] {
+        assert!(alice.moot("invite create --expires").arg(huge).refusal().ends_with("up to 3650d."));
     }
-    let _bob = alice.invite("bob", "--expires 36500d");
+    let _bob = alice.invite("bob", "--expires 3650d --uses 4294967295");
     wait_until("the invite to expire", || alice.moot("invite list --all").json()["invites"][0]["state"] == "expired");
-    assert_snapshot!(refusal_of(&brief), @"");
+    assert_snapshot!(refusal_of(&brief), @r"
+    forbidden: the invite is expired
+    Ask an admin for a new invite.
+    ");
 }
 
 #[test]
@@ -268,9 +269,15 @@ fn user_list_shows_roles_and_machines() {
     let hub = Hub::start();
     let alice = hub.found("alice");
     let bob = alice.invite("bob", "--role admin");
-    assert_snapshot!(bob.moot("--as api user list").json(), @"");
-    assert_snapshot!(alice.moot("user list").text(), @"");
-    assert_snapshot!(alice.moot("user list --mesh local").refusal(), @"");
+    assert_snapshot!(bob.moot("--as api user list").json(), @r#"{"schema_version":1,"mesh":"team","users":[{"name":"alice","role":"owner","machines":["box"],"since":"[time]"},{"name":"bob","role":"admin","machines":["box"],"since":"[time]"}]}"#);
+    assert_snapshot!(alice.moot("user list").text(), @r"
+    alice  owner  box
+    bob  admin  box
+    ");
+    assert_snapshot!(alice.moot("user list --mesh local").refusal(), @r"
+    not_found: this is for a team, and local is one user's alone
+    `moot join LINK` joins a team, `moot serve` starts one, and `moot mesh use NAME` binds a project.
+    ");
 }
 
 #[test]

@@ -102,10 +102,13 @@ fn register_lets_in_a_pinned_key_as_admin_and_keeps_its_name_for_it() {
     name_taken: the name ops is reserved
     Choose another with --user.
     ");
-    assert_snapshot!(root.moot("register --user ops --machine box").arg(&hub.address).json(), @"");
+    assert_snapshot!(root.moot("register --user ops --machine box").arg(&hub.address).json(), @r#"{"schema_version":1,"mesh":"team","hub":"https://127.0.0.1:[port]","user":"ops","machine":"box","role":"admin","project":null,"agents":[],"level":"notify","channels":[],"entry":{"open":false,"admins":["ops=[key]"]}}"#);
     alice.catch_up();
     alice.moot("user remove ops").text();
-    assert_snapshot!(register(&root).stderr, @"");
+    assert_snapshot!(register(&root).stderr, @r"
+    moot: this mesh is by invite only
+    Ask an admin for a new invite.
+    ");
 }
 
 #[test]
@@ -151,13 +154,19 @@ fn mesh_agree_signs_what_the_hub_proposes_after_the_founding() {
     assert_eq!(team(&alice)["proposed"], Value::Null);
     assert!(register(&bob, "bob").success().contains("as member"));
     assert!(register(&root, "ops").success().contains("as admin"));
-    assert_snapshot!(root.moot("mesh agree").refusal(), @"");
+    assert_snapshot!(root.moot("mesh agree").refusal(), @r"
+    forbidden: only the owner may say who enrols without an invite
+    `moot user list` shows the roles.
+    ");
 
     // Closing needs nobody's agreement.
     hub.restart_with("");
-    assert_snapshot!(Machine::new().moot("register --user cat").arg(&hub.address).refusal(), @"");
+    assert_snapshot!(Machine::new().moot("register --user cat").arg(&hub.address).refusal(), @r"
+    forbidden: this mesh is by invite only
+    Ask an admin for an invite.
+    ");
     alice.catch_up();
-    assert_snapshot!(alice.moot("mesh agree").text(), @"");
+    assert_snapshot!(alice.moot("mesh agree").text(), @"The mesh is by invite only.");
 }
 
 #[test]
