@@ -123,7 +123,9 @@ impl Roster {
             Body::Retraction(earlier) => Content::Retraction(earlier),
             Body::Sealed { readers, content } => {
                 let place = readers.iter().position(|machine| Some(*machine) == reader).unwrap_or(usize::MAX);
-                wire::decode(&content.open(place, key, &self.context(sender.machine, letter.id))?)?
+                let plain = content.open(place, key, &self.context(sender.machine, letter.id))?;
+                // The decoder's own error would repeat the sender's words.
+                wire::decode(&plain).map_err(|_| Code::InvalidInput.error("it is malformed", "Upgrade moot."))?
             }
         };
         if let Content::Mail(mail) = &content {
