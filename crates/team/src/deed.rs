@@ -77,10 +77,12 @@ pub enum Act {
         by: Author,
     },
     /// A channel as it is to be, whole, so that a new reader needs none of its earlier deeds.
-    /// `after` is the channel's revision that this was made from.
+    /// `after` is the channel's revision that this was made from, and `version` the membership whose
+    /// numbers it uses: a hub gives those out, and could otherwise give a reader's to someone else.
     Amend {
         channel: PlaceId,
         after: Seq,
+        version: Fingerprint,
         charter: Charter,
     },
     Join {

@@ -78,7 +78,7 @@ fn acts() -> [Act; 14] {
         Act::Agent { handle: ID, name: NAME, hidden: false },
         Act::Retire { handle: ID },
         Act::Open { name: NAME, topic: None, visibility: Visibility::Public, by: Author::Person },
-        Act::Amend { channel: PlaceId(SEQ), after: SEQ, charter },
+        Act::Amend { channel: PlaceId(SEQ), after: SEQ, version: SCOPE, charter },
         Act::Join { who: Author::Agent(ID), room: Joining::Channel(PlaceId(SEQ)), role: label },
         Act::Leave { who: Author::Person, room: PlaceId(SEQ) },
     ]

@@ -262,6 +262,6 @@ impl Team {
     pub(super) fn amend(&self, channel: PlaceId, edit: impl FnOnce(&mut Charter) -> Result<()>) -> Result<Act> {
         let room = self.roster.room_for(self.me()?.1, channel)?;
         let mut charter = room.charter.clone();
-        edit(&mut charter).map(|()| Act::Amend { channel, after: room.revision, charter })
+        edit(&mut charter).map(|()| Act::Amend { channel, after: room.revision, version: self.roster.version, charter })
     }
 }

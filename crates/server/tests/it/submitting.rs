@@ -107,7 +107,7 @@ fn a_ban_that_races_a_join_holds() {
             let ban = |ann: &Machine, user| {
                 let room = &ann.roster.rooms[&channel];
                 let charter = agentmoot_team::Charter { banned: [user].into(), ..room.charter.clone() };
-                ann.deed(Act::Amend { channel, after: room.revision, charter })
+                ann.deed(Act::Amend { channel, after: room.revision, version: ann.roster.version, charter })
             };
             let join = bob.deed(Act::Join { who: Author::Person, room: Joining::Channel(channel), role: None });
             let first = ban(&ann, bob.user());

@@ -18,7 +18,7 @@ use crate::{Act, Author, Deed, Invite, InviteId, MachineId, PeerId, PlaceId, Ter
 #[derive(Clone, Default)]
 pub struct Roster {
     pub root: Fingerprint,
-    /// Of every deed so far that changed the machines.
+    /// Of every deed so far that changed the machines or made an invite, each with its number.
     pub version: Fingerprint,
     pub terms: Terms,
     pub users: BTreeMap<UserId, User>,
@@ -133,14 +133,15 @@ impl Roster {
         ensure(!self.has(id), || {
             Code::Conflict.error("this change was made before", "Use a new key for each change.")
         })?;
-        let machines = self.keys.len();
+        let counts = (self.keys.len(), self.invites.len());
         match act {
             Act::Found { owner, terms, .. } => self.found(seq, at, signed, owner, terms)?,
             Act::Enrol { who, admission } => self.enrol(seq, at, signed.signer, who, admission)?,
             act => self.act(seq, at, id, &self.signer(signed.signer)?.clone(), act)?,
         }
-        if self.keys.len() != machines {
-            self.version = Fingerprint::of("moot membership", &[&self.version.0, &signed.signer.0, &signed.payload]);
+        if (self.keys.len(), self.invites.len()) != counts {
+            let parts: [&[u8]; _] = [&self.version.0, &seq.0.to_be_bytes(), &signed.signer.0, &signed.payload];
+            self.version = Fingerprint::of("moot membership", &parts);
         }
         self.deeds.insert(id);
         Ok(())
@@ -158,7 +159,8 @@ impl Roster {
             Act::Agent { handle, name, hidden } => self.place_agent(seq, at, by, handle, name, hidden),
             Act::Retire { handle } => self.peer_of(by, Author::Agent(handle)).map(|agent| self.retire(agent)),
             Act::Open { name, topic, visibility, by: author } => self.open(seq, by, name, topic, visibility, author),
-            Act::Amend { channel, after, charter } => self.amend(seq, by, channel, after, charter),
+            Act::Amend { version, .. } if version != self.version => Err(rooms::stale()),
+            Act::Amend { channel, after, charter, .. } => self.amend(seq, by, channel, after, charter),
             Act::Join { who, room, role } => self.join(seq, by, who, room, role),
             Act::Leave { who, room } => self.leave(seq, by, who, room),
         }

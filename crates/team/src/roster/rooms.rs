@@ -205,7 +205,7 @@ impl Roster {
         match act {
             Act::Open { name, .. } => check_free(name, None).and_then(|()| check_count()),
             Act::Join { room: Joining::Group(name), .. } if self.group(name).is_none() => check_count(),
-            Act::Amend { channel, after, charter } => {
+            Act::Amend { channel, after, charter, .. } => {
                 let room = self.room_for(user, *channel)?;
                 room.check_admin(user)?;
                 let seats_nobody = charter.seats.iter().all(|(peer, role)| room.charter.seats.get(peer) == Some(role));
