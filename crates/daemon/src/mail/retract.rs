@@ -45,8 +45,9 @@ pub fn retract(state: &State, group: &mut Group, call: &Call, op: MessageRetract
 /// For a team's message, this comes with the letter that retracts it.
 pub fn own<'a>(state: &'a State, call: &Call, id: Id) -> Result<Own<'a>> {
     let sender = call.caller.member;
+    // Another member who could guess its id could take that first.
     let retraction = Outgoing {
-        id: Id::derived(&format!("retract {id}")),
+        id: Id::derived(&format!("{} retract {id}", state.teams.salt)),
         sender,
         to: Vec::new(),
         content: Content::Retraction(id),

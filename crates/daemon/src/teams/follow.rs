@@ -103,7 +103,7 @@ fn end(state: &State, group: &mut Group, team: &Team, error: Error) -> Effect {
     let (id, error) = (team.id, removal.clone().unwrap_or(error));
     tracing::warn!(%error, "a team's log has ended");
     // It is said once, not again after each start.
-    let key = Id::derived(&format!("{} ended at {}: {}", id.0, team.seq().0, error.message));
+    let key = Id::derived(&format!("{} {} ended at {}: {}", state.teams.salt, id.0, team.seq().0, error.message));
     let text = format!("{}: {error}", team.name());
     let _ = group.change(|tx| notice(state, tx, state.person, Priority::Next, None, text, Some(key)));
     let rejected = removal.map(|error| state.reject(group, team, team.outbox.ids().collect(), error));
