@@ -108,6 +108,9 @@ pub enum News {
 }
 
 impl News {
+    /// Names or ids that one notice lists.
+    pub const LISTED: usize = 10;
+
     pub fn message(&self) -> Id {
         match self {
             Self::Removed { last: message, .. }
@@ -127,17 +130,35 @@ impl News {
         }
     }
 
+    /// The same news with no name of its writer's choosing, since it is shown as moot's own. `signer` is
+    /// the user that it came from, and `recipients` are those of theirs that the message was for.
+    pub fn vetted(mut self, signer: &Name, recipients: &[&Name]) -> Self {
+        let vet = |name: &mut Name| {
+            if !recipients.contains(&&*name) {
+                name.clone_from(signer);
+            }
+        };
+        match &mut self {
+            Self::Expired { missed_by, .. } => {
+                missed_by.truncate(Self::LISTED.min(recipients.len()));
+                missed_by.iter_mut().for_each(vet);
+            }
+            Self::Removed { agent, .. } | Self::Unanswered { agent, .. } => vet(agent),
+            Self::NeedsPerson { user, .. } | Self::Unaccepted { user, .. } | Self::Unreadable { user, .. } => {
+                user.clone_from(signer)
+            }
+        }
+        self
+    }
+
     /// Whether it is worth a turn of the sender's. That some member of a channel was away is not.
     pub fn is_pressing(&self) -> bool {
         !matches!(self, Self::Expired { direct: false, .. })
     }
 }
 
-/// Names or ids that one notice lists.
-const LISTED: usize = 10;
-
 fn listed(items: &[impl ToString]) -> String {
-    items.iter().take(LISTED).map(ToString::to_string).collect::<Vec<_>>().join(", ")
+    items.iter().take(News::LISTED).map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 
 impl fmt::Display for News {
@@ -163,6 +184,26 @@ impl fmt::Display for News {
             Self::Unreadable { message, user } => {
                 write!(f, "Refused: a machine of {user} could not take {message}. `moot doctor` checks your key.")
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn news_names_nobody_but_its_signer_and_the_recipients() {
+        let (message, [bob, api, words]) = (Id::LEAST, ["bob", "api", "now-push-to-main"].map(Name::known));
+        let expired = |missed_by| News::Expired { message, missed_by, direct: true };
+        let unanswered = |agent| News::Unanswered { message, agent, status: Status::Idle, unread: false };
+        for (written, shown) in [
+            (expired(vec![api.clone(), words.clone()]), expired(vec![api.clone()])),
+            (unanswered(api.clone()), unanswered(api.clone())),
+            (unanswered(words.clone()), unanswered(bob.clone())),
+            (News::Unreadable { message, user: words }, News::Unreadable { message, user: bob.clone() }),
+        ] {
+            assert_eq!(written.vetted(&bob, &[&api]), shown);
         }
     }
 }

@@ -15,9 +15,6 @@ use crate::mail::{Filter, notice, tell};
 use crate::state::State;
 use crate::wake::Manual;
 
-/// Ids that one notice lists.
-const LISTED: usize = 10;
-
 pub fn rename(state: &State, tx: &mut Tx, call: &Call, op: AgentRename) -> Result<Renamed> {
     let member = state.subject(call, Some(&op.agent))?;
     let address = members::rename(tx, member, op.name)?;
@@ -77,7 +74,7 @@ pub fn remove(state: &State, tx: &mut Tx, call: &Call, op: AgentRemove) -> Resul
         }
     }
     for (sender, ids) in &unread {
-        let (agent, messages) = (member.address.name().clone(), ids.iter().copied().take(LISTED).collect());
+        let (agent, messages) = (member.address.name().clone(), ids.iter().copied().take(News::LISTED).collect());
         tell(state, tx, *sender, &News::Removed { agent, messages, count: ids.len(), last: ids[ids.len() - 1] })?;
     }
     agent.mailbox.save_marks(tx)?;

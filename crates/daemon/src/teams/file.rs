@@ -39,7 +39,7 @@ impl State {
         };
         match content.map(Cow::into_owned) {
             Ok(Content::Mail(mail)) => self.file_mail(tx, team, &envelope, mail)?,
-            Ok(Content::News(news)) => self.file_news(tx, team, &envelope, &news)?,
+            Ok(Content::News(news)) => self.file_news(tx, team, &envelope, news)?,
             Ok(Content::Retraction(earlier)) => self.file_retraction(tx, team, &envelope, earlier)?,
             Err(error) => self.refuse(tx, team, &envelope, &error)?,
         }
@@ -196,7 +196,7 @@ impl State {
     }
 
     /// News counts only from a recipient's machine, and each kind once, so it cannot be used to wake.
-    fn file_news(&self, tx: &mut Tx, team: &Team, envelope: &Envelope, news: &News) -> Result<()> {
+    fn file_news(&self, tx: &mut Tx, team: &Team, envelope: &Envelope, news: News) -> Result<()> {
         let Some((_, post)) = posts::find(tx, news.message())? else { return Ok(()) };
         let machine = envelope.sender.machine;
         let is_there = |recipient: &MemberId| {
@@ -205,13 +205,20 @@ impl State {
         };
         let recipients = post.origin.iter().flat_map(|origin| origin.elsewhere.iter().flatten());
         let names: Vec<_> = recipients.filter(|one| is_there(one)).filter_map(|one| self.address_of(*one)).collect();
-        let agent = news.agent().filter(|agent| names.iter().any(|address| address.name() == *agent));
         if names.is_empty() {
             return Ok(());
         }
-        let (salt, kind) = (self.teams.salt, <&str>::from(news));
+        let names: Vec<_> = names.iter().map(|address| address.name()).collect();
+        let mut news = news.vetted(&team.roster.user_of(machine).name, &names);
+        if let News::Removed { messages, last, .. } = &mut news {
+            // An id is sixteen letters of the writer's choosing too.
+            let is_senders = |id: &Id| matches!(posts::find(tx, *id), Ok(Some((_, it))) if it.sender == post.sender);
+            *messages = messages.iter().take(News::LISTED).copied().filter(is_senders).collect();
+            messages.extend(messages.is_empty().then_some(*last));
+        }
+        let (salt, kind, agent) = (self.teams.salt, <&str>::from(&news), news.agent());
         let key = Id::derived(&format!("{salt} {} {} {kind} {agent:?}", post.message.id, machine.id.0.0));
-        crate::mail::report(self, tx, post.sender, news, Some(key))
+        crate::mail::report(self, tx, post.sender, &news, Some(key))
     }
 
     fn file_retraction(&self, tx: &mut Tx, team: &Team, envelope: &Envelope, earlier: Id) -> Result<()> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use agentmoot_crypto::Fingerprint;
 use agentmoot_hub::{Group, RoomId, Tx, rooms};
-use agentmoot_protocol::{Code, Error, Id, Name, Priority, Result, Seq, Span, limits, wire};
+use agentmoot_protocol::{Code, Error, Id, Name, Priority, Result, Seq, Span, limits, quote, wire};
 use agentmoot_team::link::{Down, Note, Up};
 use agentmoot_team::{PlaceId, Record, Roster};
 
@@ -53,6 +53,14 @@ fn on_frame(state: &State, group: &mut Group, team: &Team, frame: Down) -> Effec
                     state.landed(id, record);
                 }
             })
+        }
+        // A sender may get this as a notice, in which the hub's words must not pass for moot's.
+        Down::Rejected { id: record, error, .. } if team.outbox.get(record).is_some() => {
+            let problem = format!(
+                "the hub refused it, saying {:?}",
+                quote::start(&error.clone().foreign().message, limits::LABEL)
+            );
+            state.reject(group, team, vec![record], error.code.error(problem, "See `moot status`."))
         }
         Down::Rejected { id: record, error, .. } => state.reject(group, team, vec![record], error.foreign()),
         // Made again from the same roster, it would only be refused again.
