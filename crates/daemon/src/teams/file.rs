@@ -81,7 +81,12 @@ impl State {
 
     fn file_mail(&self, tx: &mut Tx, team: &Team, envelope: &Envelope, mail: Mail) -> Result<()> {
         let (user, waits) = (envelope.sender.machine.user, mail.waits);
-        let Some(post) = self.post_of(team, envelope, mail) else { return Ok(()) };
+        let Some(mut post) = self.post_of(team, envelope, mail) else { return Ok(()) };
+        // Nobody replaces what another has said.
+        let replaced = post.message.supersedes.map(|earlier| posts::find(tx, earlier)).transpose()?.flatten();
+        if replaced.is_some_and(|(_, earlier)| earlier.sender != post.sender) {
+            post.message.supersedes = None;
+        }
         if let Some((_, earlier)) = posts::find(tx, envelope.id)? {
             if earlier.origin.is_some() && earlier.message.from == post.message.from {
                 return Ok(());
