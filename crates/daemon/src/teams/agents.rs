@@ -101,8 +101,10 @@ impl State {
             cards.push(Peer { address, project, ..self.card(member)? });
             changes_at.extend(self.standing(member.id).changes_at);
         }
+        // Those that run come first, in case not all fit.
+        cards.sort_by_key(|card| card.status);
         if team.told.cards.as_ref() != Some(&cards) {
-            let note = Signed::new(&team.key, team.roster.root, &Note::Agents(fitting(&cards)));
+            let note = Signed::new(&team.key, team.roster.root, &Note::Agents(fitting(cards.clone())));
             self.teams.send(team, |mesh| Up::Announce { mesh, note });
             self.teams.get_mut(id)?.told.cards = Some(cards);
         }
@@ -143,14 +145,13 @@ impl State {
     }
 }
 
-/// As many as fit in one note, those that run first.
-fn fitting(cards: &[Peer]) -> Vec<Peer> {
-    let (mut cards, mut room) = (cards.to_vec(), limits::NOTE - 1024);
-    cards.sort_by_key(|card| card.status);
-    cards.retain(|card| {
-        room.checked_sub(agentmoot_protocol::wire::encode(card).len()).map(|left| room = left).is_some()
+/// As many as fit in one note. A hub ends the link of a machine that sends more.
+pub(super) fn fitting<T: serde::Serialize>(mut items: Vec<T>) -> Vec<T> {
+    let mut room = limits::NOTE - 1024;
+    items.retain(|item| {
+        room.checked_sub(agentmoot_protocol::wire::encode(item).len()).map(|left| room = left).is_some()
     });
-    cards
+    items
 }
 
 impl Team {

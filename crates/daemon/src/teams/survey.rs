@@ -13,6 +13,7 @@ use agentmoot_team::link::{Note, Up};
 use agentmoot_team::{MachineId, PeerId};
 
 use super::Team;
+use super::agents::fitting;
 use crate::calls::Progress;
 use crate::state::State;
 
@@ -108,7 +109,7 @@ impl State {
     }
 
     pub(super) fn answer_survey(&self, team: &Team, asker: MachineId, id: Id, message: Id) {
-        let recipients = self.ways_for(team, asker, message).unwrap_or_default();
+        let recipients = fitting(self.ways_for(team, asker, message).unwrap_or_default());
         let note = Signed::new(&team.key, team.roster.root, &Note::Traced { id, recipients });
         self.teams.send(team, |mesh| Up::Relay { mesh, to: asker, id: Id::LEAST, note });
     }
