@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use agentmoot_crypto::Signed;
-use agentmoot_hub::Member;
+use agentmoot_hub::{Member, members};
 use agentmoot_protocol::ops::agents::{Membership, Peer};
 use agentmoot_protocol::{Address, Id, Kind, Name, Result, Status, Visibility, limits, quote};
 use agentmoot_team::link::{Note, Up};
-use agentmoot_team::{Act, Agent, MachineId, PeerId};
+use agentmoot_team::{Act, Agent, Author, MachineId, PeerId};
 
 use super::{Team, TeamId};
 use crate::chores::Chore;
@@ -67,13 +67,22 @@ impl State {
         let Some(me) = team.me().ok().map(|(me, _)| me.id).filter(|_| !team.told.is_current) else { return Vec::new() };
         let listed = |agent: &Agent| (agent.handle, (agent.address.name().clone(), agent.hidden));
         let mut told = team.told.agents.take().unwrap_or_else(|| team.roster.agents_on(me).map(listed).collect());
-        let wanted = self.bound_to(team);
-        let wanted: BTreeMap<_, _> = wanted
+        let mut wanted: BTreeMap<_, _> = self
+            .bound_to(team)
             .map(|member| (self.teams.handle(member.id), (member.address.name().clone(), self.is_hidden(member))))
             .collect();
-        // An agent stays until its queued mail has gone.
-        let has_mail = |handle: &Id| team.outbox.has_from(|sender| self.teams.handle(sender) == *handle);
-        let retired = told.extract_if(.., |handle, _| !wanted.contains_key(handle) && !has_mail(handle));
+        // An agent stays until its queued mail has gone, even one that the team has not heard of yet.
+        let mut is_final = true;
+        for sender in team.outbox.senders() {
+            let Author::Agent(handle) = self.author(sender) else { continue };
+            if !wanted.contains_key(&handle) {
+                let name = members::get(&self.mesh, sender).ok().map(|member| member.address.name().clone());
+                let name = name.filter(|name| wanted.values().all(|(other, _)| other != name));
+                wanted.extend(name.or_else(|| handle.as_str().parse().ok()).map(|name| (handle, (name, true))));
+                is_final = false;
+            }
+        }
+        let retired = told.extract_if(.., |handle, _| !wanted.contains_key(handle));
         let mut acts: Vec<_> = retired.map(|(handle, _)| Act::Retire { handle }).collect();
         for (handle, agent) in &wanted {
             if told.get(handle) == Some(agent) {
@@ -87,7 +96,7 @@ impl State {
                 told.insert(handle, (name, hidden));
             }
         }
-        (team.told.is_current, team.told.agents) = (told == wanted, Some(told));
+        (team.told.is_current, team.told.agents) = (is_final && told == wanted, Some(told));
         acts
     }
 

@@ -3,7 +3,7 @@
 //! While the hub answers promptly a letter is only in memory: its sender has had no answer yet, and
 //! would repeat it to a new daemon. Before anyone is told `queued`, the letter is on the disk.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use agentmoot_hub::{Group, MemberId, Post, Tx, members, posts};
 use agentmoot_protocol::{
@@ -72,8 +72,8 @@ impl Outbox {
         self.flights.values().map(|flight| flight.outgoing.id)
     }
 
-    pub(super) fn has_from(&self, sender: impl Fn(MemberId) -> bool) -> bool {
-        self.flights.values().any(|flight| sender(flight.outgoing.sender))
+    pub(super) fn senders(&self) -> BTreeSet<MemberId> {
+        self.flights.values().map(|flight| flight.outgoing.sender).collect()
     }
 
     /// What a letter says, if it was sent as the record with this digest.
