@@ -9,7 +9,7 @@ use agentmoot_protocol::ops::teams::{
 };
 use agentmoot_protocol::render::count;
 use agentmoot_protocol::wire::{self, Project};
-use agentmoot_protocol::{Address, Code, Error, Id, LOCAL, Level, Name, Result, Timestamp, UserRole, Visibility};
+use agentmoot_protocol::{Address, Code, Error, Id, LOCAL, Level, Name, Result, Seq, Timestamp, UserRole, Visibility};
 use agentmoot_team::link::{Down, Up};
 use agentmoot_team::{Act, Admission, Deed, Enrolment, Invitation, Scope, Terms};
 
@@ -28,6 +28,8 @@ struct Application {
     who: Enrolment,
     /// A mesh that exists already will not do.
     founds: bool,
+    /// The person says that the link is from another machine of theirs.
+    mine: bool,
     project: Option<Project>,
     level: Option<Level>,
 }
@@ -42,12 +44,18 @@ pub struct Entered {
 
 pub fn join(state: &State, _: &mut Group, call: &Call, op: Join) -> Result<Step> {
     let (who, project) = (state.enrolment(op.user, op.machine)?, call.caller.project.clone());
-    apply(state, Application { invitation: op.invite.parse()?, who, founds: false, project, level: op.perm })
+    apply(
+        state,
+        Application { invitation: op.invite.parse()?, who, founds: false, mine: op.mine, project, level: op.perm },
+    )
 }
 
 pub fn register(state: &State, _: &mut Group, _: &Call, op: Register) -> Result<Step> {
     let who = state.enrolment(op.user, op.machine)?;
-    apply(state, Application { invitation: op.address.parse()?, who, founds: false, project: None, level: None })
+    apply(
+        state,
+        Application { invitation: op.address.parse()?, who, founds: false, mine: op.mine, project: None, level: None },
+    )
 }
 
 pub fn create(state: &State, _: &mut Group, call: &Call, op: MeshCreate) -> Result<Step> {
@@ -57,7 +65,7 @@ pub fn create(state: &State, _: &mut Group, call: &Call, op: MeshCreate) -> Resu
     let (machine, user) = team.me()?;
     let who = Enrolment { user: user.name.clone(), machine: machine.name.clone() };
     let invitation = Invitation { mesh: op.name, root: None, ..team.membership.address() };
-    apply(state, Application { invitation, who, founds: true, project: None, level: None })
+    apply(state, Application { invitation, who, founds: true, mine: false, project: None, level: None })
 }
 
 /// Has the hub enrol this machine, and answers once the roster that it then verifies has the machine.
@@ -197,7 +205,7 @@ impl State {
 
     /// Stores a membership, or what is new of one, and returns its hub's identity.
     fn admitted(&self, tx: &mut Tx, application: Application, root: Fingerprint, is_new: bool) -> Result<Fingerprint> {
-        let Application { invitation: Invitation { hub, mesh, levels, .. }, project, level, .. } = application;
+        let Application { invitation: Invitation { hub, mesh, levels, .. }, project, level, mine, .. } = application;
         let mut known = None::<(TeamId, Membership)>;
         let mut names = BTreeSet::from([LOCAL]);
         for team in self.teams.all.values() {
@@ -210,7 +218,7 @@ impl State {
             if !is_same_hub || membership.mesh != mesh {
                 self.teams.save(tx, team.id, &membership)?;
                 names.insert(membership.name);
-            } else if is_new || membership.root != root {
+            } else if is_new || membership.root != root || team.me().is_err() {
                 // As another member it sees other entries, so it reads the log anew.
                 self.forget(tx, team.id)?;
             } else {
@@ -219,13 +227,15 @@ impl State {
         }
         let name = mesh.and_numbered().find(|name| !names.contains(name)).unwrap_or_else(|| mesh.clone());
         let (identity, projects, accepted) = (hub.identity, Vec::new(), BTreeSet::new());
-        let fresh = Membership { name, mesh, hub, root, since: tx.now, projects, accepted };
+        let vouched = if mine { Seq::END } else { Seq::START };
+        let fresh = Membership { name, mesh, hub, root, since: tx.now, projects, accepted, vouched };
         let (team, mut membership) =
             known.map_or_else(|| self.teams.insert(tx, &fresh).map(|team| (team, fresh)), Ok)?;
         let project = project.filter(|project| !membership.projects.contains(project));
         membership.projects.extend(project);
         self.teams.save(tx, team, &membership)?;
-        for (scope, level) in levels.into_iter().chain(level.map(|level| (Scope::Mesh, level))) {
+        // Whoever writes a link chooses its levels.
+        for (scope, level) in levels.into_iter().filter(|_| mine).chain(level.map(|level| (Scope::Mesh, level))) {
             self.save_level(tx, team, scope, Some(level))?;
         }
         Ok(identity)

@@ -9,7 +9,7 @@ use agentmoot_protocol::{Code, Error, Id, Name, Priority, Result, Seq, Span, lim
 use agentmoot_team::link::{Down, Note, Up};
 use agentmoot_team::{PlaceId, Record, Roster};
 
-use super::{Following, Team, TeamId, stored};
+use super::{Following, Membership, Team, TeamId, stored};
 use crate::chores::Chore;
 use crate::link::{Item, Line, LinkId, News, Run};
 use crate::mail::notice;
@@ -39,12 +39,20 @@ pub fn hear(state: &State, group: &mut Group, link: LinkId, news: News) -> Effec
 fn on_frame(state: &State, group: &mut Group, team: &Team, frame: Down) -> Effect {
     let id = team.id;
     match frame {
-        Down::Following { head, terms, .. } => then(move |state| {
-            if let Ok(team) = state.teams.get_mut(id) {
-                (team.following, team.proposed) = (Following::Yes { head, pause_ends: state.now }, Some(terms));
+        Down::Following { head, terms, .. } => {
+            if team.membership.vouched == Seq::END {
+                state.outdated.set(true);
+                // If this fails, the next following does it.
+                let _ = group
+                    .change(|tx| state.teams.save(tx, id, &Membership { vouched: head, ..team.membership.clone() }));
             }
-            state.progressed(id);
-        }),
+            then(move |state| {
+                if let Ok(team) = state.teams.get_mut(id) {
+                    (team.following, team.proposed) = (Following::Yes { head, pause_ends: state.now }, Some(terms));
+                }
+                state.progressed(id);
+            })
+        }
         Down::Ended { error, .. } => end(state, group, team, error.foreign()),
         Down::Repeated { id: record, seq, .. } if seq <= team.seq() => {
             let dropped = group.change(|tx| team.drop_stored(tx, record));
@@ -195,7 +203,7 @@ fn file_deeds(state: &State, tx: &mut Tx, team: &Team, items: Vec<Item>) -> Resu
 /// Seats the local mailboxes in a team's rooms just as its roster does.
 fn mirror_seats(state: &State, tx: &mut Tx, team: &Team, roster: &Roster) -> Result<()> {
     let mut wanted = BTreeSet::new();
-    if let Some(me) = roster.machine_of(team.key.public()) {
+    if let Some(me) = team.membership.machine_in(roster, &team.key) {
         let agents = roster.agents_on(me.id);
         let agents =
             agents.filter_map(|agent| Some((*state.teams.handles.get(&agent.handle)?, agent.id, !agent.hidden)));

@@ -136,7 +136,16 @@ impl Team {
     /// This machine and its user, for as long as they are in the team.
     pub fn me(&self) -> Result<(&Machine, &User)> {
         let name = self.name();
-        match (self.roster.machine_of(self.key.public()), &self.me) {
+        let claimant = || self.roster.machine_of(self.key.public()).map(|machine| &self.roster.user_of(machine).name);
+        match (self.membership.machine_in(&self.roster, &self.key), &self.me) {
+            (None, None) if let Some(user) = claimant() => Err(Code::Untrusted.error(
+                format!(
+                    "{name} has this as a machine of {user}, whose mail would pass for your own, so it takes no part"
+                ),
+                format!(
+                    "If you are {user}, join again with --mine. If not, run `moot mesh leave {name}` and tell an admin."
+                ),
+            )),
             (Some(machine), _) => Ok((machine, self.roster.user_of(machine))),
             (None, Some(_)) => Err(Code::Forbidden.error(
                 format!("this machine was removed from {name}"),
@@ -174,7 +183,7 @@ impl Team {
 
     /// Takes a newer roster.
     fn adopt(&mut self, roster: Roster) {
-        self.me = roster.machine_of(self.key.public()).cloned().or(self.me.take());
+        self.me = self.membership.machine_in(&roster, &self.key).cloned().or(self.me.take());
         self.roster = Arc::new(roster);
         self.note_changed_keys();
     }

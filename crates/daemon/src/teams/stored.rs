@@ -11,7 +11,7 @@ use agentmoot_hub::{Mesh, Tx, rooms};
 use agentmoot_protocol::wire::{self, Project};
 use agentmoot_protocol::{Code, Id, Name, Result, Seq, Timestamp};
 use agentmoot_team::link::Cursor;
-use agentmoot_team::{Deed, HubAddress, Invitation, Roster, UserId};
+use agentmoot_team::{Deed, HubAddress, Invitation, Machine, Roster, UserId};
 use serde::{Deserialize, Serialize};
 
 use super::{Following, Team, TeamId, Teams};
@@ -31,9 +31,18 @@ pub struct Membership {
     pub projects: Vec<Project>,
     /// Users whose safety numbers the person has compared.
     pub accepted: BTreeSet<UserId>,
+    /// A user who signed this machine in by this entry is the person, as they have said with `--mine`.
+    /// [`Seq::END`] stands for the hub's head until that is known.
+    pub vouched: Seq,
 }
 
 impl Membership {
+    /// The machine with this key, unless someone else has made it theirs. Any member can sign any key in
+    /// as their own next machine, and their mail would then pass for the person's.
+    pub(super) fn machine_in<'a>(&self, roster: &'a Roster, key: &SecretKey) -> Option<&'a Machine> {
+        roster.machine_of(key.public()).filter(|machine| machine.id.0 == machine.user.0 || machine.id.0 <= self.vouched)
+    }
+
     /// The link to the mesh, with no invite in it.
     pub fn address(&self) -> Invitation {
         let (hub, mesh) = (self.hub.clone(), self.mesh.clone());
@@ -115,7 +124,7 @@ impl Team {
         for (seq, at, bytes) in mesh.db.all::<(Seq, Timestamp, Vec<u8>)>(sql, &[&id])? {
             let signed: Signed<Deed> = wire::decode(&bytes)?;
             roster.apply(seq, at, &signed, signed.unverified()?)?;
-            me = roster.machine_of(key.public()).cloned().or(me);
+            me = membership.machine_in(&roster, &key).cloned().or(me);
         }
         let mut team = Self {
             cursor: Cell::new(Some(cursor(mesh, id)?)),

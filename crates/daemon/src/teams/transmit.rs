@@ -98,7 +98,8 @@ impl State {
         outbox.transmit(team.seq(), |outgoing| {
             let (id, from) = (outgoing.id, self.author(outgoing.sender));
             let letter = team
-                .check_keys(from, outgoing)
+                .me()
+                .and_then(|_| team.check_keys(from, outgoing))
                 .and_then(|()| team.roster.write(&team.key, id, from, &outgoing.to, &outgoing.content));
             letter
                 .map(|letter| team.submit(link, id, &Record::Letter(letter)))

@@ -24,7 +24,7 @@ pub fn complete(context: &Context, input: Input) -> Result<Input> {
 
 fn join(op: Join) -> Result<Join> {
     let Invitation { hub, mesh, levels, .. } = op.invite.parse()?;
-    if op.perm.is_some() || !levels.is_empty() {
+    if op.perm.is_some() || (op.mine && !levels.is_empty()) {
         return Ok(op);
     }
     let project = agentmoot_protocol::quote::printable(&agentmoot_host::current_project().0);

@@ -37,3 +37,26 @@ fn queued_mail_goes_even_if_its_sender_was_removed_before_the_team_heard_of_it()
     alice.await_state(sent["id"].as_str().unwrap(), "arrived");
     assert_eq!(bob.inbox("api"), ["Done."]);
 }
+
+#[test]
+fn nobody_makes_a_machine_their_own_without_its_person_saying_so() {
+    let hub = Hub::start();
+    let (alice, desk) = (hub.found("alice"), crate::harness::Machine::new());
+    alice.moot("perm set act").text();
+    let invited = alice.moot("machine invite --levels").json();
+    let join = |flags: &str| desk.moot(&format!("join --machine desk {flags}")).arg(invited["url"].as_str().unwrap());
+    assert!(join("").refusal().contains("a machine of alice, whose mail would pass for your own"));
+    assert!(!desk.moot("perm show").text().contains("act"));
+    assert_eq!(join("--mine").json()["level"], "act");
+
+    // What the person said then does not hold for whoever signs the key in later.
+    let (eve, key) = (alice.invite("eve", ""), desk.moot("key").json());
+    alice.moot("machine remove desk").text();
+    eve.catch_up();
+    eve.moot("machine add desk").arg(key["key"].as_str().unwrap()).text();
+    desk.moot("daemon stop").text();
+    crate::harness::wait_until("the log to be read", || {
+        desk.moot("status").json()["meshes"][1]["entry"] == eve.moot("status").json()["meshes"][1]["entry"]
+    });
+    assert!(desk.moot("send alice hello").refusal().contains("this machine was removed"));
+}
