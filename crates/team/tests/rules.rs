@@ -183,3 +183,20 @@ fn a_malformed_letter_is_refused_without_its_words() {
     let sender = mesh.roster.sender(ann.key, &letter).unwrap();
     assert_eq!(mesh.roster.read(Some(bob.id), &key("bob"), sender, letter).unwrap_err().message, "it is malformed");
 }
+
+#[test]
+fn a_daemon_refuses_a_second_channel_of_one_name_but_not_one_that_its_user_has_lost_sight_of() {
+    let mut mesh = Mesh::new();
+    let channel = mesh.open_private("ann");
+    mesh.act("ann", mesh.set_readers(channel, &["bob"])).unwrap();
+    let twin = mesh.set_readers(channel, &["ann", "admin"]);
+    let Act::Amend { after, version, charter, .. } = twin else { unreachable!() };
+    let twin = Act::Amend { channel: PlaceId(Seq(5)), after, version, charter };
+    let check = |mesh: &Mesh| {
+        let view = mesh.view("bob", |seq| seq).unwrap();
+        view.check_against_rooms_of(view.user_of(mesh.machine("bob")), &twin).map_err(|error| error.code)
+    };
+    assert_eq!(check(&mesh), Err(Code::NameTaken));
+    mesh.act("ann", mesh.set_readers(channel, &[])).unwrap();
+    assert_eq!(check(&mesh), Ok(()));
+}

@@ -181,7 +181,8 @@ fn file_deeds(state: &State, tx: &mut Tx, team: &Team, items: Vec<Item>) -> Resu
     for Item { seq, at, record, .. } in items {
         let Some(Record::Deed(signed)) = record else { continue };
         let applied = signed.verify(roster.root).and_then(|deed| {
-            let id = deed.id;
+            let (id, me) = (deed.id, roster.machine_of(team.key.public()));
+            me.map_or(Ok(()), |me| roster.check_against_rooms_of(roster.user_of(me), &deed.act))?;
             roster.apply(seq, at, &signed, deed).map(|()| id)
         });
         match applied {

@@ -190,6 +190,12 @@ impl Roster {
         self.rooms.values_mut().for_each(|room| drop(room.charter.seats.remove(&peer)));
     }
 
+    /// For a daemon, which has the rooms that its user knows of as they are now. With a second channel
+    /// of one name, a hub and a member could get what is meant for the first.
+    pub fn check_against_rooms_of(&self, user: &User, act: &Act) -> Result<()> {
+        check_free(self.rooms_known_to(user), act)
+    }
+
     pub(super) fn check_against_all_rooms(&self, signer: PublicKey, act: &Act) -> Result<()> {
         let Some(user) = self.machine_of(signer).map(|machine| self.user_of(machine)) else { return Ok(()) };
         let standing = || self.rooms.values().filter(|room| !room.charter.deleted);
@@ -197,20 +203,15 @@ impl Roster {
             let made = standing().filter(|room| room.charter.creator == user.id).count();
             ensure_room(made, limits::ROOMS, "channels and groups that one user made")
         };
-        let check_free = |name: &Name, but: Option<PlaceId>| {
-            ensure(standing().all(|room| room.is_group || room.charter.name != *name || Some(room.id) == but), || {
-                Code::NameTaken.error(format!("#{name} exists already"), "Join it, or choose another name.")
-            })
-        };
         match act {
-            Act::Open { name, .. } => check_free(name, None).and_then(|()| check_count()),
+            Act::Open { .. } => check_free(standing(), act).and_then(|()| check_count()),
             Act::Join { room: Joining::Group(name), .. } if self.group(name).is_none() => check_count(),
             Act::Amend { channel, after, charter, .. } => {
                 let room = self.room_for(user, *channel)?;
                 room.check_admin(user)?;
                 let seats_nobody = charter.seats.iter().all(|(peer, role)| room.charter.seats.get(peer) == Some(role));
                 ensure(room.revision == *after && seats_nobody, stale)?;
-                check_free(&charter.name, Some(*channel))
+                check_free(standing(), act)
             }
             _ => Ok(()),
         }
@@ -239,6 +240,18 @@ impl Roster {
             charters.iter().flat_map(|charter| &charter.invites).copied().collect(),
         )
     }
+}
+
+/// Refuses a deed that gives a channel the name of another of these.
+fn check_free<'a>(mut rooms: impl Iterator<Item = &'a Room>, act: &Act) -> Result<()> {
+    let (name, own) = match act {
+        Act::Open { name, .. } => (name, None),
+        Act::Amend { channel, charter, .. } => (&charter.name, Some(*channel)),
+        _ => return Ok(()),
+    };
+    ensure(rooms.all(|room| room.is_group || room.charter.name != *name || Some(room.id) == own), || {
+        Code::NameTaken.error(format!("#{name} exists already"), "Join it, or choose another name.")
+    })
 }
 
 pub(super) fn no_room() -> Error {
