@@ -88,8 +88,10 @@ CREATE TABLE unaccepted (
     team INTEGER NOT NULL,
     user INTEGER NOT NULL,
     seq INTEGER NOT NULL,
+    id TEXT NOT NULL,
     total INTEGER NOT NULL,
-    post BLOB NOT NULL,
+    -- NULL once it has been retracted.
+    post BLOB,
     PRIMARY KEY (team, user, seq)
 ) STRICT;
 

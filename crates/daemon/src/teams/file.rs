@@ -175,8 +175,8 @@ impl State {
         if held >= limits::UNACCEPTED {
             return self.refuse(tx, team, envelope, &Code::TooLarge.error("too much waits for their new key", ""));
         }
-        let sql = "INSERT INTO unaccepted (team, user, seq, total, post) VALUES (?1, ?2, ?3, ?4, ?5)";
-        tx.db.run(sql, &[&team.id, &user.id.0, &envelope.seq, &(held + bytes.len()), &bytes])?;
+        let sql = "INSERT INTO unaccepted (team, user, seq, id, total, post) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+        tx.db.run(sql, &[&team.id, &user.id.0, &envelope.seq, &envelope.id, &(held + bytes.len()), &bytes])?;
         if held == 0 {
             let (name, mesh) = (&user.name, team.name());
             let text = format!("{name} wrote with a new key. Their mail waits for `moot verify {name} --mesh {mesh}`.");
@@ -190,7 +190,7 @@ impl State {
 
     /// Delivers what waited for a user's key to be accepted.
     pub(super) fn release_mail(&self, tx: &mut Tx, team: &Team, user: UserId) -> Result<()> {
-        let sql = "SELECT post FROM unaccepted WHERE team = ?1 AND user = ?2 ORDER BY seq";
+        let sql = "SELECT post FROM unaccepted WHERE team = ?1 AND user = ?2 AND post IS NOT NULL ORDER BY seq";
         for bytes in tx.db.all::<Vec<u8>>(sql, &[&team.id, &user.0])? {
             let post: Post = wire::decode(&bytes)?;
             if posts::find(tx, post.message.id)?.is_none() {
@@ -233,7 +233,11 @@ impl State {
             {
                 posts::retract(tx, seq, post)
             }
-            _ => Ok(()),
+            Some(_) => Ok(()),
+            None => {
+                let sql = "UPDATE unaccepted SET post = NULL WHERE team = ?1 AND user = ?2 AND id = ?3";
+                tx.db.run(sql, &[&team.id, &envelope.sender.machine.user.0, &earlier]).map(drop)
+            }
         }
     }
 }
