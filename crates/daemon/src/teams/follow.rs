@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use agentmoot_crypto::Fingerprint;
-use agentmoot_hub::{Group, RoomId, Tx, rooms};
+use agentmoot_hub::{Group, RoomId, Tx, posts, rooms};
 use agentmoot_protocol::{Code, Error, Id, Name, Priority, Result, Seq, Span, limits, quote, wire};
 use agentmoot_team::link::{Down, Note, Up};
-use agentmoot_team::{PlaceId, Record, Roster};
+use agentmoot_team::{Content, PlaceId, Record, Roster};
 
 use super::{Following, Membership, Team, TeamId, stored};
 use crate::chores::Chore;
@@ -54,14 +54,8 @@ fn on_frame(state: &State, group: &mut Group, team: &Team, frame: Down) -> Effec
             })
         }
         Down::Ended { error, .. } => end(state, group, team, error.foreign()),
-        Down::Repeated { id: record, seq, .. } if seq <= team.seq() => {
-            let dropped = group.change(|tx| team.drop_stored(tx, record));
-            Box::new(move |state, committed| {
-                if committed.clone().and(dropped).is_ok() {
-                    state.landed(id, record);
-                }
-            })
-        }
+        Down::Repeated { id: record, seq, .. } if seq <= team.seq() => land(group, team, record),
+        Down::Rejected { id: record, .. } if retracts_unsent(state, team, record) => land(group, team, record),
         // A sender may get this as a notice, in which the hub's words must not pass for moot's.
         Down::Rejected { id: record, error, .. } if team.outbox.get(record).is_some() => {
             let problem = format!(
@@ -111,6 +105,22 @@ fn on_frame(state: &State, group: &mut Group, team: &Team, frame: Down) -> Effec
         Down::Absent { machine, id: survey, has, .. } => then(move |state| state.surveyed(survey, machine, Err(has))),
         _ => then(|_| {}),
     }
+}
+
+/// A record needs sending no more.
+fn land(group: &mut Group, team: &Team, record: Id) -> Effect {
+    let (id, dropped) = (team.id, group.change(|tx| team.drop_stored(tx, record)));
+    Box::new(move |state, committed| {
+        if committed.clone().and(dropped).is_ok() {
+            state.landed(id, record);
+        }
+    })
+}
+
+/// Whether a record retracts a message that never reached the log, and so has done its job.
+fn retracts_unsent(state: &State, team: &Team, record: Id) -> bool {
+    let content = team.outbox.get(record).map(|flight| &flight.outgoing.content);
+    matches!(content, Some(Content::Retraction(message)) if matches!(posts::find(&state.mesh, *message), Ok(None)))
 }
 
 /// The hub has ended the following. Queued mail is refused only if the signed roster shows that it can never go.
