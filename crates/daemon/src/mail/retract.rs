@@ -51,6 +51,7 @@ pub fn own<'a>(state: &'a State, call: &Call, id: Id) -> Result<Own<'a>> {
         sender,
         to: Vec::new(),
         content: Content::Retraction(id),
+        is_open: false,
     };
     if let Some((team, _)) = state.flight(id).filter(|(_, flight)| flight.outgoing.sender == sender) {
         return Ok(Own::Team(team, retraction));

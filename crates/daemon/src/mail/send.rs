@@ -94,7 +94,8 @@ impl Sending {
                     after_reading,
                     chain,
                 };
-                let outgoing = Outgoing { id, sender: sender.id, to, content: Content::Mail(mail) };
+                let outgoing =
+                    Outgoing { id, sender: sender.id, is_open: team.is_open(&to), to, content: Content::Mail(mail) };
                 team.check_keys(state.author(sender.id), &outgoing)?;
                 if earlier.is_some() {
                     group.change(|tx| self.take_back(state, tx, earlier))?;

@@ -54,7 +54,7 @@ pub fn report(state: &State, tx: &mut Tx, sender: MemberId, news: &News, id: Opt
 pub fn tell(state: &State, tx: &mut Tx, sender: MemberId, news: &News) -> Result<()> {
     let Some((team, peer)) = state.teams.unpack(sender.0) else { return report(state, tx, sender, news, None) };
     let (id, content) = (Id::fresh(tx.now), Content::News(news.clone()));
-    state.queue(tx, team, &Outgoing { id, sender: state.herald, to: vec![PlaceId(peer)], content })
+    state.queue(tx, team, &Outgoing { id, sender: state.herald, to: vec![PlaceId(peer)], content, is_open: false })
 }
 
 /// Marks the post for each reader that only a mention wakes, if it names that reader or one of its

@@ -9,7 +9,7 @@ use agentmoot_hub::{Group, MemberId, Post, Tx, members, posts};
 use agentmoot_protocol::{
     Address, Code, Error, Id, Kind, Message, Priority, Result, Seq, Span, Targets, Timestamp, limits, wire,
 };
-use agentmoot_team::{Content, PlaceId};
+use agentmoot_team::{Content, PlaceId, Room};
 use serde::{Deserialize, Serialize};
 
 use super::{Team, TeamId};
@@ -28,6 +28,8 @@ pub struct Outgoing {
     pub sender: MemberId,
     pub to: Vec<PlaceId>,
     pub content: Content,
+    /// Whether it was written for a place that the hub reads.
+    pub is_open: bool,
 }
 
 impl Outgoing {
@@ -120,6 +122,18 @@ impl Outbox {
 }
 
 impl Team {
+    pub fn is_open(&self, to: &[PlaceId]) -> bool {
+        to.iter().any(|place| self.roster.rooms.get(place).is_some_and(Room::is_commons))
+    }
+
+    /// Refuses to send in the open what was written for a private channel.
+    pub(super) fn check_secrecy(&self, outgoing: &Outgoing) -> Result<()> {
+        match self.is_open(&outgoing.to) && !outgoing.is_open {
+            true => Err(Code::Conflict.error("its channel is no longer private", "Send it again if all may read it.")),
+            false => Ok(()),
+        }
+    }
+
     fn save(&self, tx: &Tx, outgoing: &Outgoing) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO outbox (team, id, at, outgoing) VALUES (?1, ?2, ?3, ?4)";
         tx.db.run(sql, &[&self.id, &outgoing.id, &tx.now, &wire::encode(outgoing)]).map(drop)
@@ -275,7 +289,7 @@ impl State {
 
     /// The post that a letter of this machine's is to become.
     pub fn draft(&self, team: &Team, outgoing: &Outgoing) -> Result<Post> {
-        let (Outgoing { id, sender, to, content: Content::Mail(mail) }, Some(me)) = (outgoing, &team.me) else {
+        let (Outgoing { id, sender, to, content: Content::Mail(mail), .. }, Some(me)) = (outgoing, &team.me) else {
             return Err(posts::unknown(outgoing.id));
         };
         let (member, user) = (members::get(&self.mesh, *sender)?, team.roster.user_of(me).name.clone());

@@ -99,7 +99,8 @@ impl State {
             let (id, from) = (outgoing.id, self.author(outgoing.sender));
             let letter = team
                 .me()
-                .and_then(|_| team.check_keys(from, outgoing))
+                .and_then(|_| team.check_secrecy(outgoing))
+                .and_then(|()| team.check_keys(from, outgoing))
                 .and_then(|()| team.roster.write(&team.key, id, from, &outgoing.to, &outgoing.content));
             letter
                 .map(|letter| team.submit(link, id, &Record::Letter(letter)))

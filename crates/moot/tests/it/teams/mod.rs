@@ -60,3 +60,18 @@ fn nobody_makes_a_machine_their_own_without_its_person_saying_so() {
     });
     assert!(desk.moot("send alice hello").refusal().contains("this machine was removed"));
 }
+
+#[test]
+fn a_queued_post_to_a_private_channel_never_goes_in_the_open() {
+    let mut hub = Hub::start();
+    let alice = hub.found("alice");
+    let bob = alice.invite("bob", "");
+    bob.moot("channel create plans --visibility private").text();
+    hub.kill();
+    let sent = bob.moot("send '#plans' Secret.").json();
+    bob.moot("daemon stop").text();
+    hub.restart();
+    alice.catch_up();
+    alice.moot("channel visibility plans public").text();
+    bob.await_state(sent["id"].as_str().unwrap(), "refused");
+}
