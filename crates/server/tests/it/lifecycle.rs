@@ -12,7 +12,7 @@ use crate::wire::Wire;
 fn a_restarted_hub_is_the_same_hub_with_the_same_roster() {
     on_both(|hub| {
         let ([mut ann, bob], channel) = team(hub);
-        let (letter, secret, before) = (ann.letter(channel, "before"), ann.invite(MEMBER), hub.link().hub);
+        let (secret, letter, before) = (ann.invite(MEMBER), ann.letter(channel, "before"), hub.link().hub);
         ann.store(&letter);
         ann.act(Act::RemoveUser(bob.user()));
         let (gone, root) = ({ bob }.key, ann.roster.root);
