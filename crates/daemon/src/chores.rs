@@ -7,11 +7,12 @@ use agentmoot_protocol::Timestamp;
 
 use crate::state::State;
 use crate::writer::{Effect, then};
-use crate::{agents, mail, retention, teams};
+use crate::{agents, mail, retention, routes, teams};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Chore {
     SaveMarks,
+    SaveAnswers,
     Expire,
     Prune,
     NoteDeaths,
@@ -35,6 +36,7 @@ pub enum Chore {
 pub struct Chores {
     planned: BTreeMap<Chore, Timestamp>,
     pub pruning: retention::Pass,
+    pub answers: Vec<routes::Answer>,
 }
 
 impl Chores {
@@ -53,6 +55,7 @@ pub fn prepare(state: &mut State, group: &mut Group) -> Vec<Effect> {
     let due: Vec<_> = state.chores.planned.extract_if(.., |_, at| *at <= now).collect();
     let effects = due.into_iter().map(|(chore, _)| match chore {
         Chore::SaveMarks => mail::save_marks(state, group),
+        Chore::SaveAnswers => routes::save_answers(state, group),
         Chore::Expire => mail::expire(state, group),
         Chore::Prune => retention::prune(state, group),
         Chore::NoteDeaths => agents::note_deaths(state, group),

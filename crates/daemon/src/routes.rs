@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use agentmoot_hub::{Group, Tx};
+use agentmoot_hub::{Group, MemberId, Tx};
 use agentmoot_protocol::catalogue::{self, Operation, Spec};
-use agentmoot_protocol::{Code, Error, Result, wire};
+use agentmoot_protocol::{Code, Error, Id, Result, wire};
 
 use crate::calls::{Call, Progress, Step};
+use crate::chores::Chore;
 use crate::state::State;
+use crate::writer::{Effect, then};
 use crate::{agents, channels, history, mail, overview, settings, teams};
 
 fn own() -> Vec<Route> {
@@ -39,25 +41,26 @@ fn own() -> Vec<Route> {
         either(teams::channels::kick, hub()),
         live(channels::list),
         live(channels::who),
-        Route::new(teams::channels::set_visibility),
-        Route::new(teams::channels::admit),
-        Route::new(teams::channels::shut_out),
-        Route::new(teams::channels::ban),
-        Route::new(teams::channels::unban),
+        at_hub(teams::channels::set_visibility),
+        at_hub(teams::channels::admit),
+        at_hub(teams::channels::shut_out),
+        at_hub(teams::channels::ban),
+        at_hub(teams::channels::unban),
         Route::new(teams::enrol::join),
         Route::new(teams::enrol::register),
         Route::new(teams::enrol::create),
-        Route::new(teams::enrol::leave),
-        Route::new(teams::enrol::agree),
+        at_hub(teams::enrol::leave),
+        at_hub(teams::enrol::agree),
         change(teams::enrol::bind),
         live(teams::status::list),
         Route::new(teams::status::status),
+        // These answers hold a secret, which a retry derives again.
         Route::new(teams::members::invite),
         Route::new(teams::members::invite_machine),
-        Route::new(teams::members::revoke),
-        Route::new(teams::members::add_machine),
-        Route::new(teams::members::remove_machine),
-        Route::new(teams::members::remove_user),
+        at_hub(teams::members::revoke),
+        at_hub(teams::members::add_machine),
+        at_hub(teams::members::remove_machine),
+        at_hub(teams::members::remove_user),
         live(teams::members::invites),
         live(teams::members::machines),
         live(teams::members::users),
@@ -142,14 +145,59 @@ pub fn change_once<T: serde::Serialize>(
 }
 
 /// For what both a team and `local` have. The team's handler gives `None` if the call is not for it.
-fn either<O: Operation>(team: fn(&State, &mut Group, &Call, O) -> Result<Option<Step>>, local: Box<Start>) -> Route {
+fn either<O: Operation>(
+    team: impl Fn(&State, &mut Group, &Call, O) -> Result<Option<Step>> + Send + Sync + 'static,
+    local: Box<Start>,
+) -> Route {
     let start = move |state: &State, group: &mut Group, call: &Call, input: Vec<u8>| {
         // A retry gets its first answer, though the channel that it names may be gone by now.
         let is_retry = group.change(|tx| tx.has_answer(call.caller.member, call.key))?;
         let shared = if is_retry { None } else { team(state, group, call, catalogue::open(&input)?)? };
-        shared.map_or_else(|| local(state, group, call, input), Ok)
+        match shared {
+            Some(step) => Ok(keeping_answer(step, input)),
+            None => local(state, group, call, input),
+        }
     };
     Route { spec: &O::SPEC, start: Box::new(start) }
+}
+
+/// A change that only a team has, once for each key.
+fn at_hub<O: Operation>(handle: fn(&State, &mut Group, &Call, O) -> Result<Step>) -> Route {
+    let retry = change(|_, _, _, _: O| Err(Error::internal("a retry has no answer")));
+    either(move |state, group, call, op| handle(state, group, call, op).map(Some), retry.start)
+}
+
+/// What a team's change answered. It is known only after the commit, so the next round stores it.
+pub struct Answer {
+    member: MemberId,
+    key: Id,
+    request: Vec<u8>,
+    output: Vec<u8>,
+}
+
+fn keeping_answer(mut step: Step, input: Vec<u8>) -> Step {
+    Box::new(move |state, call| {
+        let progress = step(state, call)?;
+        if let Progress::Done(output) = &progress {
+            let request = [call.spec.name.as_bytes(), &input].concat();
+            state.chores.answers.push(Answer {
+                member: call.caller.member,
+                key: call.key,
+                request,
+                output: output.clone(),
+            });
+            state.chores.plan(Chore::SaveAnswers, state.now);
+        }
+        Ok(progress)
+    })
+}
+
+/// If this fails, a retry is still known by the id of its deed.
+pub fn save_answers(state: &mut State, group: &mut Group) -> Effect {
+    for Answer { member, key, request, output } in state.chores.answers.drain(..) {
+        let _ = group.change(|tx| tx.once(member, key, &[&request], |_| Ok(output)));
+    }
+    then(|_| {})
 }
 
 /// The hub of `local` is a function call, inside the daemon's own transaction.
