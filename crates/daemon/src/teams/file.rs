@@ -81,6 +81,13 @@ impl State {
 
     fn file_mail(&self, tx: &mut Tx, team: &Team, envelope: &Envelope, mail: Mail) -> Result<()> {
         let (user, waits) = (envelope.sender.machine.user, mail.waits);
+        // A hub sends the commons to every member, even to one who is banned from the channel.
+        let is_shut = |place| {
+            team.roster.rooms.get(place).zip(team.me().ok()).is_some_and(|(room, (_, me))| !room.charter.admits(me))
+        };
+        if envelope.to.iter().all(is_shut) {
+            return Ok(());
+        }
         let Some(mut post) = self.post_of(team, envelope, mail) else { return Ok(()) };
         // Nobody replaces what another has said.
         let replaced = post.message.supersedes.map(|earlier| posts::find(tx, earlier)).transpose()?.flatten();

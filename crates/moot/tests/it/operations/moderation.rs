@@ -220,7 +220,7 @@ fn kick_takes_out_an_agent_or_a_user_who_may_come_back() {
 }
 
 #[test]
-fn ban_keeps_a_user_from_joining_and_posting() {
+fn ban_keeps_a_user_from_joining_posting_and_reading() {
     assert_snapshot!(machine().moot("ban --channel build bob").refusal(), @r"
     not_found: this is for a team, and local is one user's alone
     `moot join LINK` joins a team, `moot serve` starts one, and `moot mesh use NAME` binds a project.
@@ -235,7 +235,7 @@ fn ban_keeps_a_user_from_joining_and_posting() {
     Delete the channel instead.
     ");
     assert_snapshot!(alice.moot("ban --channel build bob").json(), @r#"{"schema_version":1,"channel":"team:#build","change":"banned bob"}"#);
-    assert!(!team.hears("#build"));
+    assert!(!team.hears("#build") && !bob.moot("history").text().contains("news"));
     assert_snapshot!(bob.moot("--as api channel join build").refusal(), @r"
     forbidden: bob is banned from #build
     Whoever administers it can run `moot unban --channel build bob`.
