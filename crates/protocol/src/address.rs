@@ -29,6 +29,11 @@ impl Address {
         &self.0[self.0.len() - 1]
     }
 
+    /// The user of a full address.
+    pub fn user(&self) -> &Name {
+        &self.0[0]
+    }
+
     /// The machine of an agent's full address.
     pub fn machine(&self) -> Option<&Name> {
         self.0.get(1)

@@ -3,6 +3,7 @@
 mod brief;
 mod claim;
 mod greet;
+mod has_read;
 mod hold;
 mod manage;
 mod peers;
@@ -12,10 +13,11 @@ mod shown;
 use agentmoot_host::Process;
 use agentmoot_hub::{MemberId, Mesh, Tx};
 use agentmoot_protocol::ops::agents::Profile;
-use agentmoot_protocol::{Address, Result, Seq, Timestamp, wire};
+use agentmoot_protocol::{Result, Seq, Timestamp, wire};
 use serde::{Deserialize, Serialize};
 
 pub use self::greet::{close, greet, leave, note_deaths};
+pub use self::has_read::HasRead;
 pub use self::hold::note_conversation;
 pub use self::manage::{remove, rename, set_presence, set_profile};
 pub use self::peers::{peers, whoami};
@@ -24,7 +26,6 @@ pub use self::shown::shows;
 use crate::guards::Heard;
 use crate::mail::Mailbox;
 use crate::socket::FrontId;
-use crate::teams::TeamId;
 use crate::wake::{Doorbell, Feed, Manual, Presence};
 
 pub struct Agent {
@@ -38,8 +39,7 @@ pub struct Agent {
     pub doorbell: Doorbell,
     /// Set while its server takes mail as pushes.
     pub feed: Option<Feed>,
-    /// The last outsider whose words it was shown since its person spoke, and through which team.
-    pub has_read: Option<(Option<TeamId>, Address)>,
+    pub has_read: HasRead,
     /// The mail that it acts on, unless its person has spoken since.
     pub heard: Option<Heard>,
 }
@@ -90,7 +90,7 @@ impl Agent {
             presence: Presence::new(now),
             doorbell: Doorbell::new(now),
             feed: None,
-            has_read: None,
+            has_read: HasRead::default(),
             heard: None,
         };
         agent.reload(mesh).map(|()| agent)

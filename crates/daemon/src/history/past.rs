@@ -18,7 +18,7 @@ pub fn history(state: &State, call: &Call, op: History) -> Result<Progress> {
         let extent = op.rest.map_or_else(|| scope.extent(mesh, op.since, op.before), Ok)?;
         let limit = op.limit.map_or(if op.since.is_some() { usize::MAX } else { USUAL_LIMIT }, usize::from);
         let past = if op.export { export(mesh, &scope, extent) } else { latest(mesh, &scope, extent, limit) };
-        Ok(wire::encode(&past?))
+        Ok(wire::encode(&past.inspect(|past| scope.sight.note_shown(&past.messages))?))
     })
 }
 

@@ -18,7 +18,7 @@ const FEW: i64 = 4096;
 
 /// One room, or all that the caller may see.
 pub struct Scope {
-    sight: Sight,
+    pub sight: Sight,
     room: Option<RoomId>,
     pub reader: Reader,
     now: Timestamp,

@@ -54,5 +54,6 @@ fn matches(scope: &Scope, query: &Query, op: &Search, visits: impl Iterator<Item
     };
     let found = scope.messages(visits).filter_map(|message| message.map(wanted).transpose());
     let (messages, more) = scope.page(found, op.limit.map_or(USUAL_LIMIT, usize::from))?;
+    scope.sight.note_shown(&messages);
     Ok(Found { messages, more })
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use agentmoot_hub::{MemberId, Post, RoomId, RoomKind, Seat, rooms};
 use agentmoot_protocol::{Kind, Level, Message, Result, Seq, Target, Visibility};
 
+use crate::agents::HasRead;
 use crate::calls::{Call, Caller};
 use crate::mail::at_level;
 use crate::state::State;
@@ -20,6 +21,8 @@ pub struct Sight {
     /// Where it has had mail, and at which level.
     seats: Vec<(Seat, Level)>,
     levels: Arc<Levels>,
+    /// For an agent.
+    has_read: Option<HasRead>,
 }
 
 impl State {
@@ -42,6 +45,11 @@ impl State {
         });
         Sight {
             levels: self.teams.levels.clone(),
+            has_read: self
+                .agents
+                .get(&caller.member)
+                .filter(|_| caller.kind == Kind::Agent)
+                .map(|agent| agent.has_read.clone()),
             member: caller.member,
             everything: caller.kind == Kind::Person,
             open: channels.map(|room| room.id).chain(shared).collect(),
@@ -98,6 +106,13 @@ impl Sight {
         let level = self.level(seq, &post).unwrap_or(Level::Act).min(granted);
         let text = if granted == Level::Mute { "(muted by your person)".into() } else { post.message.text };
         at_level(Message { text, ..post.message }, level)
+    }
+
+    /// Notes that the caller is given these: looking a message up is reading it.
+    pub fn note_shown(&self, messages: &[Message]) {
+        self.has_read
+            .iter()
+            .for_each(|has_read| messages.iter().for_each(|message| has_read.note(&self.levels, message)));
     }
 
     fn level(&self, seq: Seq, post: &Post) -> Option<Level> {

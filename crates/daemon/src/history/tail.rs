@@ -44,5 +44,6 @@ pub fn tail(state: &mut State, call: &mut Call, op: &Tail) -> Result<Option<Tail
         }
         tailed.messages.push(message);
     }
+    sight.note_shown(&tailed.messages);
     Ok(Some(tailed))
 }

@@ -9,7 +9,6 @@ use super::{Filter, Step};
 use crate::calls::{Call, Caller};
 use crate::chores::Chore;
 use crate::state::{State, vital};
-use crate::teams::TeamId;
 use crate::wake::Push;
 
 /// Messages that are looked up at a time.
@@ -77,12 +76,8 @@ impl State {
     /// Remembers whose words a member is shown, if they are an outsider's or were written after reading one's.
     pub fn note_shown(&mut self, member: MemberId, post: &Post) {
         self.note_chain(member, post);
-        let message = &post.message;
-        let outsider =
-            if self.teams.levels.is_outsiders(post) { Some(&message.from) } else { message.after_reading.as_ref() };
-        if let Some((outsider, agent)) = outsider.zip(self.agents.get_mut(&member).filter(|_| member != self.person)) {
-            let team = post.origin.as_ref().and_then(|origin| TeamId::unpack(origin.entry)).map(|(team, _)| team);
-            agent.has_read = Some((team, outsider.clone()));
+        if let Some(agent) = self.agents.get(&member).filter(|_| member != self.person) {
+            agent.has_read.note(&self.teams.levels, &post.message);
         }
     }
 

@@ -214,16 +214,16 @@ impl State {
 
     /// The outsider whose words the sender has read since its person last spoke, unless this goes back to them.
     fn origin_for(&self, sender: MemberId, way: &Way) -> Option<Address> {
-        let (team, outsider) = self.agents.get(&sender)?.has_read.as_ref()?;
+        let (team, outsider) = self.agents.get(&sender)?.has_read.last()?;
         match way {
-            Way::Local(..) => Some(outsider.clone()),
+            Way::Local(..) => Some(outsider),
             // One team is not told who is in another.
-            Way::Team(to, _) if Some(to.id) != *team => {
+            Way::Team(to, _) if Some(to.name()) != team.as_ref() => {
                 Some(Address::person(agentmoot_protocol::Name::known("outsider")))
             }
             Way::Team(to, places) => {
                 let is_to_them = |place| to.roster.place(place) == Some(Place::Member(outsider.clone()));
-                (!places.iter().copied().all(is_to_them)).then(|| outsider.clone())
+                (!places.iter().copied().all(is_to_them)).then_some(outsider)
             }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use agentmoot_hub::{MemberId, Post, RoomId, Tx, posts, rooms};
 use agentmoot_protocol::ops::levels::{self, LevelRow, PermSet, PermShow};
-use agentmoot_protocol::{Code, Kind, LOCAL, Level, Result, Seq, wire};
+use agentmoot_protocol::{Code, Kind, LOCAL, Level, Message, Name, Result, Seq, wire};
 use agentmoot_team::{PeerId, PlaceId, Roster, Scope, UserId};
 
 use super::{Team, TeamId};
@@ -22,6 +22,8 @@ pub struct Levels {
     set: BTreeMap<(TeamId, Scope), Level>,
     /// Each team's roster, and this machine's user in it.
     teams: BTreeMap<TeamId, (Arc<Roster>, Option<UserId>)>,
+    /// That user's name, by the team's.
+    users: BTreeMap<Name, Name>,
 }
 
 impl Levels {
@@ -52,11 +54,9 @@ impl Levels {
         self.between(team, user.map(|user| user.id), TeamId::unpack(room.0).map(|(_, place)| PlaceId(place)))
     }
 
-    /// Whether a post is from another user's machine.
-    pub fn is_outsiders(&self, post: &Post) -> bool {
-        TeamId::unpack(post.sender.0).is_some_and(|(team, peer)| {
-            self.teams.get(&team).is_none_or(|(roster, own)| roster.owner_of(PeerId(peer)).map(|user| user.id) != *own)
-        })
+    /// Whether a message is from another user's machine.
+    pub fn is_outsiders(&self, message: &Message) -> bool {
+        message.mesh.as_ref().is_some_and(|mesh| self.users.get(mesh) != Some(message.from.user()))
     }
 
     /// What holds in one team, for the person's next machine.
@@ -132,6 +132,8 @@ impl State {
     pub(super) fn rosters_changed(&mut self) {
         let known = |team: &Team| (team.id, (team.roster.clone(), team.me.as_ref().map(|me| me.user)));
         Arc::make_mut(&mut self.teams.levels).teams = self.teams.all.values().map(known).collect();
+        let user = |team: &Team| Some((team.name().clone(), team.roster.user_of(team.me.as_ref()?).name.clone()));
+        Arc::make_mut(&mut self.teams.levels).users = self.teams.all.values().filter_map(user).collect();
     }
 
     /// What is muted now must ring no doorbell. It stays in the history.

@@ -82,7 +82,7 @@ impl State {
         let inherited = self.agent(member)?.record.inherited;
         let is_fresh = matches!(hook, Hook::Started(Start::Fresh | Start::Cleared));
         if is_fresh || matches!(hook, Hook::Prompt { bell: None, named, .. } if named.is_empty()) {
-            self.agents.entry(member).and_modify(|agent| (agent.has_read, agent.heard) = (None, None));
+            self.agents.entry(member).and_modify(|agent| (agent.has_read, agent.heard) = Default::default());
         }
         let context = match hook {
             Hook::Started(Start::Fresh) | Hook::ToolStarted | Hook::Blocked(_) | Hook::TurnEnded | Hook::StillIdle => {
