@@ -4,7 +4,7 @@ use agentmoot_hub::{Member, RoomKind, members};
 use agentmoot_protocol::ops::agents::{Membership, Peer, Peers, Roll, Whoami};
 use agentmoot_protocol::render::count;
 use agentmoot_protocol::wire::Wake;
-use agentmoot_protocol::{Address, Kind, Place, Result, Status, quote, rank};
+use agentmoot_protocol::{Address, Kind, Name, Place, Result, Status, quote, rank};
 
 use crate::calls::Call;
 use crate::state::State;
@@ -25,6 +25,9 @@ pub fn peers(state: &mut State, call: &mut Call, op: &Peers) -> Result<Roll> {
         op.all || standing.status != Status::Offline || state.now - standing.since <= listed_for
     });
     let mut peers = listed.iter().map(|member| state.peer(member)).collect::<Result<Vec<_>>>()?;
+    // An agent of another project is not told of a team's channels.
+    let is_known = |mesh: &Name| meshes.teams().any(|team| team.name() == mesh);
+    peers.iter_mut().for_each(|peer| peer.channels.retain(|one| one.address.mesh.as_ref().is_none_or(is_known)));
     let elsewhere = meshes.teams().flat_map(|team| state.peers_in(team));
     peers.extend(
         elsewhere.filter(|peer| op.all || peer.status != Status::Offline || state.now - peer.since <= listed_for),
