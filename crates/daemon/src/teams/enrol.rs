@@ -154,11 +154,12 @@ pub fn entered(state: &State, group: &mut Group, Entered { id, application, outc
 
 pub fn bind(state: &State, tx: &mut Tx, call: &Call, op: MeshUse) -> Result<Binding> {
     let project = call.caller.project.clone().ok_or_else(|| Error::internal("a person's call has no project"))?;
-    let chosen = (op.name != LOCAL).then(|| state.team_for(call, Some(&op.name))).transpose()?.map(|team| team.id);
+    let chosen = (op.name != LOCAL).then(|| state.team_for(call, Some(&op.name))).transpose()?;
+    chosen.filter(|_| !op.off).map_or(Ok(()), Team::check_standing)?;
     let mut meshes = Vec::new();
     for team in state.teams.all.values() {
         let mut membership = team.membership.clone();
-        if chosen.is_none_or(|chosen| chosen == team.id) {
+        if chosen.is_none_or(|chosen| chosen.id == team.id) {
             membership.projects.retain(|bound| *bound != project);
             membership.projects.extend((chosen.is_some() && !op.off).then(|| project.clone()));
             state.teams.save(tx, team.id, &membership)?;
