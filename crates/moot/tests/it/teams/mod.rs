@@ -1,5 +1,10 @@
 //! Machines of several people, through a real hub.
 
+mod levels;
+mod names;
+mod races;
+mod rights;
+
 use crate::harness::Hub;
 
 #[test]
