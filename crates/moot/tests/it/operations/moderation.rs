@@ -25,9 +25,11 @@ impl Team {
     #[track_caller]
     fn hears(&self, channel: &str) -> bool {
         self.alice.catch_up();
-        self.alice.moot("send").arg(channel).arg("news").text();
+        // The same words twice would be refused as a repeat.
+        let news = format!("news {}", fastrand::u64(..));
+        self.alice.moot("send").arg(channel).arg(&news).text();
         self.bob.catch_up();
-        self.bob.inbox("api") == ["news"]
+        self.bob.inbox("api") == [news]
     }
 }
 
@@ -85,7 +87,7 @@ fn channel_rename_is_for_its_creator_or_an_admin() {
     ");
     assert_snapshot!(alice.moot("channel rename build ci").json(), @r#"{"schema_version":1,"channel":"team:#ci","change":"renamed from #build"}"#);
     assert!(team.hears("#ci"));
-    assert_eq!(column(&bob.moot("history ci").json()["messages"], "text"), ["news", "news"]);
+    assert_eq!(column(&bob.moot("history ci").json()["messages"], "text").len(), 2);
     bob.moot("channel create build").text();
     assert_snapshot!(bob.moot("channel rename build ci").refusal(), @r"
     name_taken: #ci exists already

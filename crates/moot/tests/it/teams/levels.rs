@@ -45,7 +45,7 @@ impl Team {
         // The same words twice would be refused as a repeat.
         let words = fastrand::u64(..).to_string();
         self.send(&format!("send '{to}' {words}"));
-        let mail = self.bob.moot("--as api inbox").json()["messages"][0].take();
+        let mail = self.bob.moot("--as api inbox").json()["messages"][0].clone();
         let level = if mail.is_null() { "mute" } else { mail["level"].as_str().unwrap_or("act") };
         let answer = self.bob.moot("--as api send").arg(back).arg(words).outcome();
         assert_eq!(answer.code == Some(0), matches!(level, "converse" | "act"), "{level}: {answer:?}");

@@ -178,8 +178,8 @@ fn every_operation_holds_each_caller_to_their_rights() {
     let hub = Hub::start();
     demand_a_row_for_each(column(&hub.machine.moot("ops").json()["ops"], "name"));
     let owner = hub.found("owner");
-    let [pat, removed, member, _sam, _tom] =
-        ["pat", "removed", "member", "sam", "tom"].map(|user| owner.invite(user, ""));
+    let [pat, removed, member, _spares @ ..] =
+        ["pat", "removed", "member", "of-owner", "of-admin", "of-others"].map(|user| owner.invite(user, ""));
     let (admin, stranger) = (owner.invite("admin", "--role admin"), Machine::new());
     for me in CALLERS {
         pat.moot(&format!("--as peer channel create for-{me}")).text();
@@ -200,7 +200,7 @@ fn every_operation_holds_each_caller_to_their_rights() {
             ("me", me.into()),
             ("own", if agent.is_some() { me.into() } else { spare }),
             ("id", "0".repeat(16)),
-            ("user", if me == "owner" { "tom" } else { "sam" }.into()),
+            ("user", format!("of-{}", if matches!(me, "owner" | "admin") { me } else { "others" })),
             ("key", Machine::new().key()),
             ("link", link.clone()),
             ("address", hub.address.clone()),
