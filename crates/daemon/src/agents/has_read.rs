@@ -6,10 +6,13 @@ use agentmoot_protocol::{Address, Level, Message, Name};
 
 use crate::teams::Levels;
 
-/// The last outsider whose words an agent was shown since its person spoke, and through which team.
+/// The team that their words came through, unless a local agent passed them on, and who they are.
+type Outsider = (Option<Name>, Address);
+
+/// The last outsider whose words an agent was shown since its person spoke.
 /// The threads that read its history share it.
 #[derive(Clone, Default)]
-pub struct HasRead(Arc<Mutex<Option<(Option<Name>, Address)>>>);
+pub struct HasRead(Arc<Mutex<Option<Outsider>>>);
 
 impl HasRead {
     /// Notes a message that is an outsider's, or was written after reading one's.
@@ -20,7 +23,7 @@ impl HasRead {
         }
     }
 
-    pub fn last(&self) -> Option<(Option<Name>, Address)> {
+    pub fn last(&self) -> Option<Outsider> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }
