@@ -9,10 +9,11 @@ use agentmoot_protocol::wire::{self, Project, Response, Ticket};
 use agentmoot_protocol::{Code, Error, Id, Kind, Name, Result, Seq, Timestamp, limits};
 
 use crate::agents::Agent;
+use crate::approvals::grants;
 use crate::chores::Chore;
 use crate::socket::FrontId;
 use crate::state::State;
-use crate::writer::{Effect, then};
+use crate::writer::Effect;
 use crate::{guards, routes};
 
 /// Who a front speaks for. It is settled when the front says hello.
@@ -72,24 +73,36 @@ pub struct Parked {
 
 pub fn prepare(state: &State, group: &mut Group, front: FrontId, request: wire::Call) -> Effect {
     let wire::Call { ticket, op, key, input, wait, mesh } = request;
-    let started = routes::route(&op).and_then(|route| {
+    let started = catalogue::entry(&op).and_then(|entry| {
         let caller = state.caller(front)?;
-        caller.may(route.spec)?;
+        caller.may(entry.spec)?;
+        let route = routes::route(&op)?;
         let mut call =
             Call { front, ticket, spec: route.spec, key, caller, mesh, until: state.now + wait, lent: Vec::new() };
         if call.mesh.is_some() {
             state.meshes(&call, None)?;
         }
-        let step = match (route.start)(state, group, &call, input) {
+        let started =
+            grants::admit(state, group, &call, &input).and_then(|()| (route.start)(state, group, &call, input));
+        let step = match started {
             Err(refusal) if refusal.code == Code::Limited => guards::slow_down(state, &mut call, refusal),
             started => started?,
         };
         Ok(Parked { step, call })
     });
     match started {
-        Err(error) => then(move |state| state.answer(front, ticket, Err(error), Vec::new())),
+        Err(error) => Box::new(move |state, committed| match catalogue::entry(&op) {
+            // What was to wait for approval does not, if it could not be stored.
+            Ok(entry) => state.decline(
+                front,
+                ticket,
+                entry.spec,
+                committed.clone().err().filter(|_| error.code == Code::Held).unwrap_or(error),
+            ),
+            Err(_) => state.answer(front, ticket, Err(error), Vec::new()),
+        }),
         Ok(parked) => Box::new(move |state, committed| match committed {
-            Err(error) if parked.call.spec.effect == catalogue::Effect::Mesh => {
+            Err(error) if parked.call.spec.effect != catalogue::Effect::Read => {
                 state.answer(front, ticket, Err(error.clone()), Vec::new())
             }
             _ => state.attempt(parked),
@@ -115,6 +128,11 @@ impl State {
         self.respond(front, &response(ticket, outcome, lent));
     }
 
+    fn decline(&mut self, front: FrontId, ticket: Ticket, spec: &'static Spec, error: Error) {
+        self.audit_refusal(front, spec, &error);
+        self.answer(front, ticket, Err(error), Vec::new());
+    }
+
     fn attempt(&mut self, mut parked: Parked) {
         let (front, ticket, member) = (parked.call.front, parked.call.ticket, parked.call.caller.member);
         if self.parked.iter().filter(|other| other.call.front == front).count() >= limits::WAITS {
@@ -122,7 +140,7 @@ impl State {
         }
         match (parked.step)(self, &mut parked.call) {
             Ok(Progress::Done(output)) => self.answer(front, ticket, Ok(output), parked.call.lent),
-            Err(error) => self.answer(front, ticket, Err(error), Vec::new()),
+            Err(error) => self.decline(front, ticket, parked.call.spec, error),
             Ok(Progress::Elsewhere) => {}
             Ok(Progress::Wait) => return self.parked.push(parked),
             Ok(Progress::Await(id, until)) => {
@@ -160,7 +178,7 @@ impl State {
     pub fn fail(&mut self, id: Id, error: &Error) {
         self.refund(id);
         for (_, Parked { call, .. }) in self.awaiting.remove(&id).into_iter().flatten() {
-            self.answer(call.front, call.ticket, Err(error.clone()), Vec::new());
+            self.decline(call.front, call.ticket, call.spec, error.clone());
         }
     }
 

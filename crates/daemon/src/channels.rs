@@ -2,9 +2,10 @@
 
 use agentmoot_hub::{MemberId, RoomId, RoomKind, Tx, rooms};
 use agentmoot_protocol::ops::channels::{Attendance, ChannelJoin, ChannelList, Channels, Joined, Listing, Seated, Who};
-use agentmoot_protocol::{Code, Kind, Level, Result, Status, Target, Visibility};
+use agentmoot_protocol::{Code, Id, Kind, Level, Result, Status, Target, Visibility};
 use agentmoot_team::User;
 
+use crate::approvals::{self, Request};
 use crate::calls::Call;
 use crate::mail::Terms;
 use crate::state::State;
@@ -17,26 +18,30 @@ pub fn join(state: &State, tx: &mut Tx, call: &Call, op: ChannelJoin) -> Result<
         (RoomKind::Group, name) => rooms::find_or_open(tx, RoomKind::Group, &name)?,
         _ => rooms::named(tx, &op.channel)?,
     };
-    let ceiling = state.teams.levels.own_in(room.id);
-    check_ceiling(call, op.level, ceiling, &room.target())?;
     rooms::join(tx, member, room.id, op.role.clone())?;
-    let Terms { level, mentions, .. } = set_terms(state, tx, member, room.id, &op)?;
+    let terms = set_terms(state, tx, member, (room.id, room.target()), &op)?;
     let others = state.roster.seats(room.id).iter().filter(|seat| seat.member != member).count();
-    Ok(Joined { channel: room.target(), level: level.min(ceiling), mentions, members: others + 1, topic: room.topic })
+    state.joined(member, (room.id, room.target()), terms, others + 1, room.topic)
 }
 
-pub fn check_ceiling(call: &Call, asked: Option<Level>, ceiling: Level, channel: &Target) -> Result<()> {
-    match asked.filter(|asked| *asked > ceiling && call.caller.kind == Kind::Agent) {
-        Some(asked) => Err(Code::Forbidden.error(
-            format!("your person allows at most {ceiling} in {channel}"),
-            format!("Join with no level, or ask your person to run `moot perm set {asked} --channel '{channel}'`."),
-        )),
-        None => Ok(()),
+/// Stores what `op` changes of the terms of a member's seat. A level above the person's ceiling is theirs to approve.
+pub fn set_terms(
+    state: &State,
+    tx: &Tx,
+    member: MemberId,
+    (room, channel): (RoomId, Target),
+    op: &ChannelJoin,
+) -> Result<Terms> {
+    if let Some(level) = op.level.filter(|level| member != state.person && *level > state.ceiling(room)) {
+        // With the queue full, it is joined at the ceiling all the same.
+        let raised = state.raise_once(
+            tx,
+            state.level_key(member, room, level),
+            member,
+            &Request::Level { room, channel, level },
+        );
+        raised.map(drop).or_else(|error| if error.code == Code::Limited { Ok(()) } else { Err(error) })?;
     }
-}
-
-/// Stores what `op` changes of the terms of a member's seat.
-pub fn set_terms(state: &State, tx: &Tx, member: MemberId, room: RoomId, op: &ChannelJoin) -> Result<Terms> {
     let held = state.agents.get(&member).and_then(|agent| agent.mailbox.terms(room)).unwrap_or_default();
     let (level, mentions) = (op.level.unwrap_or(held.level), op.mentions.unwrap_or(held.mentions));
     // What could not wake when it came never does.
@@ -90,6 +95,24 @@ pub fn who(state: &mut State, call: &mut Call, op: &Who) -> Result<Attendance> {
 }
 
 impl State {
+    fn level_key(&self, member: MemberId, room: RoomId, level: Level) -> Id {
+        self.keyed_id(member, &format!("level {} {level}", room.0.0))
+    }
+
+    pub fn joined(
+        &self,
+        member: MemberId,
+        (room, channel): (RoomId, Target),
+        terms: Terms,
+        members: usize,
+        topic: Option<String>,
+    ) -> Result<Joined> {
+        let level = if member == self.person { terms.level } else { terms.level.min(self.ceiling(room)) };
+        let asked = approvals::latest(&self.mesh, self.level_key(member, room, terms.level))?;
+        let approval = asked.filter(|asked| asked.end.is_none()).map(|asked| asked.id);
+        Ok(Joined { channel, level, mentions: terms.mentions, members, approval, topic })
+    }
+
     /// A hidden agent is shown only to itself and to its person.
     fn shows(&self, call: &Call, member: MemberId) -> bool {
         let is_hidden = self.agents.get(&member).is_some_and(|agent| agent.record.profile.hidden);

@@ -7,7 +7,7 @@ use agentmoot_protocol::Timestamp;
 
 use crate::state::State;
 use crate::writer::{Effect, then};
-use crate::{agents, mail, retention, routes, teams};
+use crate::{agents, audit, mail, retention, routes, teams};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Chore {
@@ -16,6 +16,11 @@ pub enum Chore {
     Expire,
     Prune,
     NoteDeaths,
+    /// Write the notes that wait for the audit trail.
+    Audit,
+    /// The same, with every count of refusals so far.
+    AuditAll,
+    PruneAudit,
     /// Save the letters that a hub has not taken in time.
     Spill,
     /// Tell the hubs how far their logs are on this disk.
@@ -59,6 +64,9 @@ pub fn prepare(state: &mut State, group: &mut Group) -> Vec<Effect> {
         Chore::Expire => mail::expire(state, group),
         Chore::Prune => retention::prune(state, group),
         Chore::NoteDeaths => agents::note_deaths(state, group),
+        Chore::Audit => audit::flush(state, group, false),
+        Chore::AuditAll => audit::flush(state, group, true),
+        Chore::PruneAudit => audit::prune(state, group),
         Chore::Spill => teams::spill(state, group),
         Chore::Acknowledge => teams::acknowledge(state, group),
         Chore::Announce => teams::announce(),

@@ -6,6 +6,8 @@
 //! a second thread for searches.
 
 mod agents;
+mod approvals;
+mod audit;
 mod calls;
 mod channels;
 mod chores;
@@ -33,7 +35,7 @@ pub use self::start::Daemon;
 pub use self::teams::machine_key;
 
 /// Never edit or reorder a migration that has been released: add one.
-const MIGRATIONS: [&str; 2] = [agentmoot_hub::store::SCHEMA, include_str!("schema.sql")];
+pub const MIGRATIONS: [&str; 2] = [agentmoot_hub::store::SCHEMA, include_str!("schema.sql")];
 
 /// Checks every page of the store and the log's hash chain, and returns the log's length.
 /// A running daemon is not disturbed.

@@ -5,13 +5,14 @@ use std::sync::LazyLock;
 
 use agentmoot_hub::{Group, MemberId, Tx};
 use agentmoot_protocol::catalogue::{self, Operation, Spec};
+use agentmoot_protocol::ops::setup::Skill;
 use agentmoot_protocol::{Code, Error, Id, Result, wire};
 
 use crate::calls::{Call, Progress, Step};
 use crate::chores::Chore;
 use crate::state::State;
 use crate::writer::{Effect, then};
-use crate::{agents, channels, history, mail, overview, settings, teams};
+use crate::{agents, approvals, audit, channels, history, mail, overview, settings, teams};
 
 fn own() -> Vec<Route> {
     vec![
@@ -67,6 +68,17 @@ fn own() -> Vec<Route> {
         change(teams::members::verify),
         change(teams::levels::set),
         live(teams::levels::show),
+        live(approvals::list),
+        Route::new(approvals::approve),
+        Route::new(approvals::deny),
+        Route::new(approvals::ask),
+        change(approvals::set_posture),
+        change(approvals::grants::add),
+        change(approvals::grants::remove),
+        live(approvals::grants::list),
+        in_front::<Skill>(),
+        Route::new(audit::list),
+        Route::new(audit::verify),
         live(settings::get),
         live(settings::set),
     ]
@@ -117,6 +129,11 @@ fn live<O: Operation>(handle: Live<O, O::Output>) -> Route {
 /// Runs after the commit, and hands the call to another thread.
 fn aside<O: Operation + Clone>(handle: fn(&State, &Call, O) -> Result<Progress>) -> Route {
     Route::new(move |_, _, _, op: O| Ok(Box::new(move |state, call| handle(state, call, op.clone()))))
+}
+
+/// For what the front does itself, once the daemon has let an agent's call pass.
+fn in_front<O: Operation>() -> Route {
+    Route::new(|_, _, _, _: O| Ok(Box::new(|_, _| Ok(Progress::Done(Vec::new())))))
 }
 
 /// Changes the store, once for each key.
@@ -228,7 +245,7 @@ mod tests {
     #[test]
     fn every_operation_has_its_handler_where_it_is_declared() {
         for spec in catalogue::entries().iter().map(|entry| entry.spec) {
-            assert_eq!(route(spec.name).is_ok(), spec.site != Site::Front, "{}", spec.name);
+            assert_eq!(route(spec.name).is_ok(), spec.site != Site::Front || spec.needs_grant(), "{}", spec.name);
             assert_eq!(agentmoot_hub::handler(spec.name).is_some(), spec.site == Site::Hub, "{}", spec.name);
         }
     }

@@ -118,3 +118,39 @@ CREATE TABLE levels (
     level INTEGER NOT NULL,
     PRIMARY KEY (team, scope)
 ) STRICT, WITHOUT ROWID;
+
+-- What waits for the person, oldest first. `key` is the same for requests that ask the same.
+CREATE TABLE approvals (
+    position INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    key TEXT,
+    at INTEGER NOT NULL,
+    member INTEGER NOT NULL,
+    ending BLOB,
+    ended_at INTEGER,
+    request BLOB NOT NULL
+) STRICT;
+CREATE INDEX approvals_keys ON approvals (key) WHERE key IS NOT NULL;
+CREATE INDEX approvals_waiting ON approvals (position) WHERE ending IS NULL;
+CREATE INDEX approvals_ended ON approvals (ended_at) WHERE ending IS NOT NULL;
+
+-- Families of host operations that need no approval. Member 0 stands for every agent.
+CREATE TABLE grants (
+    family TEXT NOT NULL,
+    member INTEGER NOT NULL,
+    PRIMARY KEY (family, member)
+) STRICT, WITHOUT ROWID;
+
+-- Each row's hash covers its other columns and the hash before it.
+CREATE TABLE audit (
+    seq INTEGER PRIMARY KEY,
+    at INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    target TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    mesh TEXT,
+    id TEXT,
+    count INTEGER NOT NULL,
+    hash BLOB NOT NULL
+) STRICT;

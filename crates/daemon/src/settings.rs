@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::{fmt, fs};
 
 use agentmoot_host::{Home, file};
+use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::ops::config::{self, ConfigGet, ConfigSet, Preset, Setting};
 use agentmoot_protocol::{Code, Error, Result, Span, limits, nearest};
 use serde::de::Error as _;
@@ -64,6 +65,11 @@ settings! {
     agents: Agents {
         /// How long an offline agent stays in peers
         listed_for: Span = Span::days(7);
+    }
+    audit: Audit {
+        /// How long entries of the audit trail are kept
+        #[serde(deserialize_with = "with_unit")]
+        keep: Span = Span::days(90);
     }
     guard: Guard {
         /// default, or bulk, which lifts every limit under guard and wakes, for pipelines and load tests
@@ -260,6 +266,8 @@ pub(crate) fn set(state: &mut State, _: &mut Call, ConfigSet { key, value }: &Co
         toml_edit::de::from_str(&new).map_err(|cause| broken(home, &new, cause.span(), cause.message()))?;
     file::replace(&home.config(), &new)?;
     state.chores.plan(Chore::Prune, state.now);
+    state.chores.plan(Chore::PruneAudit, state.now);
+    state.audit_soon(Note::new(AuditKind::Setting, state.actor(state.person), key, value));
     let shown = settings.show(Some(key));
     state.adopt(settings);
     shown

@@ -13,6 +13,7 @@ use agentmoot_protocol::wire::{Build, Origin, Response, Ticket, Wake};
 use agentmoot_protocol::{Address, Error, Id, Kind, Name, Result, Seq, Timestamp};
 
 use crate::agents::Agent;
+use crate::audit::Audit;
 use crate::calls::{Caller, Parked};
 use crate::chores::{Chore, Chores};
 use crate::guards::Guards;
@@ -40,6 +41,7 @@ pub struct State {
     /// Calls that wait for one thing, such as a hub's answer, each with its deadline.
     pub awaiting: HashMap<Id, Vec<(Timestamp, Parked)>>,
     pub teams: Teams,
+    pub audit: Audit,
     /// Those in force, with the preset applied.
     pub settings: Settings,
     pub settings_file: settings::Watch,
@@ -107,6 +109,9 @@ impl State {
         chores.plan(Chore::Expire, now);
         chores.plan(Chore::Prune, now);
         chores.plan(Chore::NoteDeaths, now);
+        chores.plan(Chore::Audit, now);
+        chores.plan(Chore::PruneAudit, now);
+        let teams = store.change(now, |tx| Teams::open(tx))?;
         let mut state = Self {
             reader: Reader::spawn(&home)?,
             head: store.head(),
@@ -114,7 +119,8 @@ impl State {
             fronts: BTreeMap::new(),
             parked: Vec::new(),
             awaiting: HashMap::new(),
-            teams: store.change(now, |tx| Teams::open(tx))?,
+            audit: Audit::open(&mesh, &home, teams.salt)?,
+            teams,
             settings: Settings::default(),
             settings_file: settings::Watch::new(&home),
             guards: Guards::default(),

@@ -52,6 +52,7 @@ pub fn run(store: &mut Store, state: &mut State, queue: &Receiver<Batch>, lock: 
         });
     }
     state.chores.plan(chores::Chore::SaveMarks, state.now);
+    state.chores.plan(chores::Chore::AuditAll, state.now);
     round(store, state, |_| None);
     tracing::info!("stopped");
 }
@@ -95,8 +96,11 @@ fn round(store: &mut Store, state: &mut State, mut next: impl FnMut(bool) -> Opt
             break;
         }
     }
-    let committed = group.commit().inspect_err(|error| tracing::error!(%error, "cannot commit"));
+    let is_durable = !group.is_hasty();
+    let committed = state.audit_entries(&mut group).and_then(|()| group.commit());
+    let committed = committed.inspect_err(|error| tracing::error!(%error, "cannot commit"));
     state.now = Timestamp::now();
+    state.anchor_audit(is_durable);
     state.reload_teams();
     let committed = committed.map(|entries| state.follow(entries));
     if effects.len() > chores {

@@ -77,6 +77,11 @@ impl Home {
         self.state.join("machine.key")
     }
 
+    /// The ends of the audit trail, kept apart from the store that holds it.
+    pub fn audit_head(&self) -> PathBuf {
+        self.state.join("audit.head")
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.state.join("daemon.sock")
     }

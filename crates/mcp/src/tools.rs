@@ -51,7 +51,7 @@ pub(crate) enum Action {
 impl Tools {
     /// The everyday tools, and a tool for each operation of the families in `toolsets`.
     pub fn new(toolsets: &[String]) -> Result<Self> {
-        let family = |entry: &Entry| entry.spec.name.split('.').next().unwrap_or_default();
+        let family = |entry: &Entry| entry.spec.family();
         if let Some(unknown) =
             toolsets.iter().find(|set| *set != "all" && *set != ADMIN && callable().all(|entry| family(entry) != *set))
         {
@@ -145,8 +145,11 @@ impl Tools {
         let op = op.trim_start_matches("moot ").replace(' ', ".");
         let entry =
             self.0.iter().find(|tool| tool.name == op).map_or_else(|| catalogue::entry(&op), |tool| Ok(tool.entry))?;
-        if self.0.iter().all(|tool| tool.entry.spec.name != entry.spec.name) {
-            entry.spec.permit(Caller::Agent)?;
+        // The daemon refuses it, and notes that in the audit trail.
+        if entry.spec.permit(Caller::Agent).is_err()
+            && self.0.iter().all(|tool| tool.entry.spec.name != entry.spec.name)
+        {
+            return Ok(Action::Call(entry, Input::bare(entry.spec)));
         }
         if entry.spec.site == Site::Front {
             return Err(Code::Forbidden.error(

@@ -53,6 +53,8 @@ pub struct Spec {
     pub callers: &'static [Caller],
     /// An agent may call it too, if its person has given it the `admin` toolset.
     pub delegable: bool,
+    /// Its processes and files are moot's own, so an agent needs no approval for it.
+    pub contained: bool,
     pub destructive: bool,
     pub stream: bool,
 }
@@ -97,6 +99,7 @@ impl Spec {
             effect: Effect::Read,
             callers: &[Caller::Person],
             delegable: false,
+            contained: false,
             destructive: false,
             stream: false,
         }
@@ -118,6 +121,10 @@ impl Spec {
         Self { effect, ..self }
     }
 
+    pub const fn contained(self) -> Self {
+        Self { contained: true, ..self }
+    }
+
     pub const fn destructive(self) -> Self {
         Self { destructive: true, ..self }
     }
@@ -129,6 +136,16 @@ impl Spec {
     /// The command, as typed after `moot`.
     pub fn command(&self) -> String {
         self.name.replace('.', " ")
+    }
+
+    /// The first word of its name.
+    pub fn family(&self) -> &'static str {
+        self.name.split('.').next().unwrap_or_default()
+    }
+
+    /// Whether an agent needs its person's approval, or a grant, to run it.
+    pub fn needs_grant(&self) -> bool {
+        self.effect == Effect::Host && !self.contained && self.callers.contains(&Caller::Agent)
     }
 
     pub fn permit(&self, caller: Caller) -> Result<()> {
@@ -153,6 +170,11 @@ pub struct Input {
 }
 
 impl Input {
+    /// With no arguments, for a call that the daemon will refuse before it looks at them.
+    pub fn bare(spec: &'static Spec) -> Self {
+        Self { spec, bytes: Vec::new(), wait: Span::ZERO, mesh: None }
+    }
+
     pub fn of<O: Operation>(op: &O) -> Result<Self> {
         op.check()?;
         let bytes = wire::encode(op);
@@ -181,6 +203,7 @@ pub struct Entry {
     pub arguments: fn(Command) -> Command,
     pub from_arguments: fn(&ArgMatches, Stdin) -> Result<Input>,
     pub from_json: fn(&str) -> Result<Input>,
+    pub arguments_to_json: fn(input: &[u8]) -> Result<String>,
     pub render: fn(output: &[u8], &mut Page) -> Result<()>,
     pub to_json: fn(output: &[u8]) -> Result<String>,
     pub then: fn(&Input, output: &[u8]) -> Result<Option<Input>>,
@@ -206,6 +229,7 @@ impl Entry {
                 Input::of(&op)
             },
             from_json: |json| Input::of(&from_json::<O>(O::SPEC.name, json)?),
+            arguments_to_json: |input| serde_json::to_string(&open::<O>(input)?).map_err(Error::internal),
             render: |output, page| wire::decode::<O::Output>(output).map(|output| output.render(page)),
             to_json: |output| wire::decode::<O::Output>(output).map(|output| to_json(&output)),
             then: |input, output| {

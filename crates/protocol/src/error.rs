@@ -17,7 +17,7 @@ pub struct Error {
 }
 
 /// The kind of an [`Error`], for programs to branch on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     Usage,
@@ -34,6 +34,8 @@ pub enum Code {
     /// The other end speaks another version of the protocol.
     Upgrade,
     Forbidden,
+    /// It waits for the person's approval.
+    Held,
     /// A guard refused it: too much, too fast, the same again, or relayed too far.
     Limited,
     InvalidConfig,

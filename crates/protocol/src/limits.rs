@@ -159,3 +159,13 @@ pub const PRUNING: Span = Span::seconds(3600);
 
 /// How long a store waits for its database to connect, to answer or to give up a lock.
 pub const DATABASE_WAIT: std::time::Duration = std::time::Duration::from_secs(30);
+
+/// What may wait for approval, in number and in bytes: in all, which fits one answer, and from one agent.
+pub const HELD: (usize, usize) = (1_000, PAGE);
+pub const HELD_FOR_ONE: (usize, usize) = (100, 3 * MIB);
+/// A question to the person, or their note with an answer.
+pub const QUESTION: usize = 8 * KIB;
+/// What the audit trail keeps of one entry's detail.
+pub const AUDIT_DETAIL: usize = 2 * KIB;
+/// Entries in one answer of `audit list`.
+pub const AUDIT_PAGE: usize = 10_000;

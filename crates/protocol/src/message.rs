@@ -182,6 +182,8 @@ impl Level {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum State {
+    /// It waits for the approval of its sender's person.
+    Held,
     /// In this machine's outbox; the hub is out of reach.
     Queued,
     /// In the mesh's log.

@@ -117,8 +117,12 @@ impl Page {
             let _ = write!(self.text, "  {URGENT}now{URGENT:#}");
         }
         self.text.push('\n');
-        // The bar keeps a text from passing for the head of another message, even where lines wrap.
-        for line in quote::printable(&message.text[message.text.floor_char_boundary(offset)..]).lines() {
+        self.quoted(&message.text[message.text.floor_char_boundary(offset)..]);
+    }
+
+    /// Someone's words, for a person. The bar keeps them from passing for a line of moot's, even where lines wrap.
+    pub fn quoted(&mut self, text: &str) {
+        for line in quote::printable(text).lines() {
             self.line(format_args!("{FAINT}│{FAINT:#} {line}"));
         }
     }

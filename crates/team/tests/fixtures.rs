@@ -125,6 +125,7 @@ fn notes() -> String {
     let address: agentmoot_protocol::Address = "ann/laptop/api".parse().unwrap();
     let peer = Peer {
         mesh: None,
+        posture: None,
         address: address.clone(),
         name: Name::known("api"),
         kind: Kind::Agent,

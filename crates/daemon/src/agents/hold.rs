@@ -72,7 +72,10 @@ pub fn attach(
     let (member, record) = match claim {
         Claim::Keep(member) => (member, old(member)),
         // The profile and the status were the earlier conversation's.
-        Claim::Inherit(member) => (member, Record { automatic: true, inherited: tx.head(), ..Record::default() }),
+        Claim::Inherit(member) => (
+            member,
+            Record { automatic: true, inherited: tx.head(), posture: old(member).posture, ..Record::default() },
+        ),
         Claim::Return(member) => {
             let old = old(member);
             let was_last =

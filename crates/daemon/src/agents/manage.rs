@@ -77,6 +77,7 @@ pub fn remove(state: &State, tx: &mut Tx, call: &Call, op: AgentRemove) -> Resul
         let (agent, messages) = (member.address.name().clone(), ids.iter().copied().take(News::LISTED).collect());
         tell(state, tx, *sender, &News::Removed { agent, messages, count: ids.len(), last: ids[ids.len() - 1] })?;
     }
+    state.forget_requests(tx, member.id)?;
     agent.mailbox.save_marks(tx)?;
     tx.db.run("DELETE FROM mailboxes WHERE member = ?1", &[&member.id])?;
     tx.db.run("DELETE FROM awaited WHERE member = ?1", &[&member.id])?;

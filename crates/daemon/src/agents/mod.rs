@@ -13,6 +13,7 @@ mod shown;
 use agentmoot_host::Process;
 use agentmoot_hub::{MemberId, Mesh, Tx};
 use agentmoot_protocol::ops::agents::Profile;
+use agentmoot_protocol::ops::approvals::Posture;
 use agentmoot_protocol::{Result, Seq, Timestamp, wire};
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +60,7 @@ pub struct Record {
     pub online: bool,
     pub profile: Profile,
     pub manual: Option<Manual>,
+    pub posture: Posture,
 }
 
 /// The processes behind an agent.

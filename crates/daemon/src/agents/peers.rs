@@ -91,6 +91,7 @@ impl State {
         let teams =
             self.teams.all.values().filter_map(|team| Some(team.channels_of(self.peer_in(team, member.id)?, true)));
         Ok(Peer {
+            posture: Some(self.agent(member.id)?.record.posture).filter(|posture| *posture != Default::default()),
             sent: mailbox.counters.sent,
             received: mailbox.counters.received,
             channels: channels.chain(teams.flatten()).collect(),

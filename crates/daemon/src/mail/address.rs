@@ -120,7 +120,7 @@ impl State {
     }
 
     /// Refuses a message that its sender may not send, or that nobody would get.
-    pub fn check_way(&self, call: &Call, sender: &Member, way: &Way) -> Result<()> {
+    pub fn check_way(&self, sender: &Member, way: &Way) -> Result<()> {
         match way {
             Way::Local(rooms, to) => rooms.iter().zip(&to.0).try_for_each(|(room, target)| {
                 let has_others = self.roster.seats(*room).iter().any(|seat| seat.member != sender.id);
@@ -139,7 +139,7 @@ impl State {
                     self.check_room(sender, self.room_of(team, id), &place, has_others)?;
                 }
                 team.roster.readers(team.me()?.0, self.author(sender.id), places)?;
-                self.check_levels(team, call, places)
+                if sender.id == self.person { Ok(()) } else { self.check_levels(team, places) }
             }
         }
     }

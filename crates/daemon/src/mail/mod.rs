@@ -2,6 +2,7 @@
 
 mod address;
 mod expiry;
+mod held;
 mod inbox;
 mod lane;
 mod mailbox;
@@ -15,6 +16,7 @@ mod trace;
 
 pub use self::address::Way;
 pub use self::expiry::expire;
+pub use self::held::Draft;
 pub use self::inbox::{at_level, get, inbox};
 pub use self::lane::{Step, Terms};
 pub use self::mailbox::{Backlog, Filter, Mailbox};

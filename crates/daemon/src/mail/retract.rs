@@ -6,6 +6,7 @@ use agentmoot_protocol::{Address, Code, Id, Result, Seq, State as Reached, limit
 use agentmoot_team::Content;
 
 use super::Step;
+use crate::approvals::{self, Approval, Request};
 use crate::calls::{self, Call, Progress};
 use crate::routes;
 use crate::state::State;
@@ -14,6 +15,7 @@ use crate::teams::{Outgoing, Survey, Team, TeamId};
 /// A message of the caller's.
 pub enum Own<'a> {
     Local(Seq, Box<Post>),
+    Held(Box<Approval>),
     /// It is in a team's log, or on its way there.
     Team(&'a Team, Outgoing),
 }
@@ -56,6 +58,11 @@ pub fn own<'a>(state: &'a State, call: &Call, id: Id) -> Result<Own<'a>> {
     if let Some((team, _)) = state.flight(id).filter(|(_, flight)| flight.outgoing.sender == sender) {
         return Ok(Own::Team(team, retraction));
     }
+    let is_held =
+        |one: &Approval| one.member == sender && one.end.is_none() && matches!(one.request, Request::Message { .. });
+    if let Some(approval) = approvals::find(&state.mesh, id)?.filter(is_held) {
+        return Ok(Own::Held(approval.into()));
+    }
     let (seq, post) = state.visible(&call.caller, id)?;
     if post.sender != sender {
         return Err(Code::Forbidden
@@ -70,6 +77,10 @@ pub fn own<'a>(state: &'a State, call: &Call, id: Id) -> Result<Own<'a>> {
 pub fn take_back(state: &State, tx: &mut Tx, earlier: Own) -> Result<Outcome> {
     let (seq, post) = match earlier {
         Own::Local(seq, post) => (seq, *post),
+        Own::Held(approval) => {
+            state.call_off(tx, *approval, "its sender took it back")?;
+            return Ok(Outcome::Local { is_retracted: true, too_late_for: Vec::new() });
+        }
         Own::Team(team, retraction) => {
             let Content::Retraction(message) = retraction.content else { unreachable!("`own` made it") };
             state.withdraw(tx, message)?;

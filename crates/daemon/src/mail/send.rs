@@ -8,9 +8,11 @@ use agentmoot_protocol::{
 use agentmoot_team::{Content, Mail};
 
 use super::address::Way;
+use super::held::{Draft, Held, local_post};
 use super::inbox::at_level;
 use super::retract::{self, Recall};
 use super::store::store;
+use crate::approvals::Request;
 use crate::calls::{Call, Progress, Step};
 use crate::guards::Attempt;
 use crate::state::State;
@@ -25,6 +27,8 @@ struct Sending {
     stored: Option<(Seq, Post)>,
     /// Nothing can have become of it yet.
     is_new: bool,
+    /// It may be waiting for approval.
+    was_held: bool,
     repeated: bool,
     waits: bool,
     too_late_for: Vec<Address>,
@@ -40,6 +44,7 @@ pub fn send(state: &State, group: &mut Group, call: &Call, op: Send) -> Result<S
         letter: None,
         stored: posts::find(&state.mesh, id)?,
         is_new: false,
+        was_held: false,
         repeated: op.id.is_some(),
         waits: op.wait.is_some(),
         too_late_for: Vec::new(),
@@ -49,7 +54,14 @@ pub fn send(state: &State, group: &mut Group, call: &Call, op: Send) -> Result<S
     match (&sending.stored, state.flight(id)) {
         (Some((_, earlier)), _) => check_same(state, call, &op, earlier)?,
         (None, Some((team, flight))) => check_same(state, call, &op, &state.draft(team, &flight.outgoing)?)?,
-        (None, None) => sending.accept(state, group, call, op)?,
+        (None, None) => match state.held(id)? {
+            // One that was refused has lost its words, and stays refused whatever they are now.
+            Some(held) => {
+                sending.was_held = true;
+                (held.state == Reached::Held).then(|| check_same(state, call, &op, &held.post)).transpose()?;
+            }
+            None => sending.accept(state, group, call, op)?,
+        },
     }
     Ok(Box::new(move |state, call| sending.advance(state, call)))
 }
@@ -60,7 +72,8 @@ impl Sending {
         let (id, waits, sender) = (self.id, self.waits, state.member(call.caller.member)?);
         let question = reply_to.map(|question| state.visible(&call.caller, question)).transpose()?;
         let way = state.way(call, &to, question.as_ref().and_then(|(_, asked)| asked.message.mesh.as_ref()))?;
-        state.check_way(call, sender, &way)?;
+        state.check_way(sender, &way)?;
+        let why_held = state.why_hold(sender.id, &way, &text)?;
         let (answers, may_repeat) = (question.as_ref().map(|(_, asked)| asked), supersedes.is_some());
         let chain =
             state.pass_guards(group, Attempt { id, sender: sender.id, way: &way, text: &text, answers, may_repeat })?;
@@ -68,12 +81,20 @@ impl Sending {
         let (at, expires_at, after_reading) =
             (state.now, expires.map(|span| state.now + span), state.origin_for(sender.id, &way));
         let earlier = supersedes.map(|earlier| retract::own(state, call, earlier)).transpose()?;
-        match way {
-            Way::Local(rooms, to) => {
-                let blank = Message::blank(id, sender.address.clone(), sender.kind, to, at);
-                let message = Message { priority, reply_to, no_reply, supersedes, expires_at, after_reading, ..blank };
-                let post = Post { chain, ..Post::new(sender.id, rooms, message) };
-                let mut whole = post.clone();
+        let mail = Mail { text, priority, at, reply_to, no_reply, waits, expires_at, supersedes, after_reading, chain };
+        match (way, why_held) {
+            (way, Some(why)) => {
+                let request = Request::Message { draft: Draft::new(id, sender.id, way, mail).into(), why };
+                group.change(|tx| {
+                    self.take_back(state, tx, earlier).and_then(|()| state.raise(tx, id, None, sender.id, &request))
+                })?;
+                self.was_held = true;
+            }
+            (Way::Local(rooms, to), None) => {
+                let mut whole = local_post(id, sender, rooms, to, mail);
+                // The copy that is kept for the answer needs no text.
+                let text = std::mem::take(&mut whole.message.text);
+                let post = whole.clone();
                 whole.message.text = text;
                 let seq = group.change(|tx| {
                     self.take_back(state, tx, earlier)?;
@@ -81,19 +102,7 @@ impl Sending {
                 })?;
                 self.stored = Some((seq, post));
             }
-            Way::Team(team, to) => {
-                let mail = Mail {
-                    text,
-                    priority,
-                    at,
-                    reply_to,
-                    no_reply,
-                    waits,
-                    expires_at,
-                    supersedes,
-                    after_reading,
-                    chain,
-                };
+            (Way::Team(team, to), None) => {
                 let outgoing =
                     Outgoing { id, sender: sender.id, is_open: team.is_open(&to), to, content: Content::Mail(mail) };
                 team.check_keys(state.author(sender.id), &outgoing)?;
@@ -120,6 +129,12 @@ impl Sending {
         if let Some((team, outgoing)) = self.letter.take() {
             state.dispatch(team, outgoing)?;
         }
+        if self.was_held
+            && let Some(held) = state.held(self.id)?
+        {
+            self.is_new = false;
+            return self.report_held(state, call, held);
+        }
         if let Some((team, flight)) = state.flight(self.id) {
             // The outbox is saved, or fails, within its patience, and either resumes this call.
             return Ok(match flight.is_saved {
@@ -143,6 +158,20 @@ impl Sending {
         let progress = self.report(state, call, seq, &post);
         self.stored = Some((seq, post));
         progress
+    }
+
+    fn report_held(
+        &mut self,
+        state: &mut State,
+        call: &mut Call,
+        Held { post, state: reached, reason }: Held,
+    ) -> Result<Progress> {
+        if reached == Reached::Held && self.waits && state.now < call.until {
+            return Ok(Progress::Await(self.id, call.until));
+        }
+        let notice = if self.waits { state.reply_to(call, self.id)? } else { None };
+        let recipient = |target: &Target| Recipient::one(target.clone(), reached, Some(reason.clone()));
+        Ok(self.done(&post, post.message.to.0.iter().map(recipient).collect(), notice))
     }
 
     fn report(&mut self, state: &mut State, call: &mut Call, seq: Seq, post: &Post) -> Result<Progress> {
@@ -229,7 +258,7 @@ impl State {
     }
 
     /// The first answer to a message, even if it was read before, or else an unread notice about it.
-    fn reply_to(&mut self, call: &mut Call, question: Id) -> Result<Option<Message>> {
+    pub fn reply_to(&mut self, call: &mut Call, question: Id) -> Result<Option<Message>> {
         let mailbox = &self.agent(call.caller.member)?.mailbox;
         let mut found = None;
         for reply in posts::replies(&self.mesh, question)? {

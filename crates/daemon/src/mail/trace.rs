@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use agentmoot_hub::{Group, MemberId, Post, Seat, log, members, posts, rooms};
 use agentmoot_protocol::ops::mail::{self, Journey, Progress, Trace};
-use agentmoot_protocol::{Address, Id, Message, Priority, Result, Seq, State as Reached, Timestamp, wire};
+use agentmoot_protocol::{Address, Id, Message, Name, Place, Priority, Result, Seq, State as Reached, Timestamp, wire};
 
+use super::held::Held;
 use super::lane::{Step, saved_time};
 use crate::calls::{self, Call};
 use crate::state::State;
@@ -18,7 +19,9 @@ pub fn trace(state: &State, _: &mut Group, call: &Call, op: Trace) -> Result<cal
     Ok(Box::new(move |state, call| {
         let known = || ids.iter().flatten().copied();
         let Some((seq, post)) = known().find_map(|id| state.visible(&call.caller, id).ok()) else {
-            let undelivered = known().find_map(|id| state.journey_in_outbox(call, id).transpose());
+            let undelivered = known().find_map(|id| {
+                state.journey_in_outbox(call, id).transpose().or_else(|| state.journey_held(call, id).transpose())
+            });
             let unknown = || Err(ids[1].clone().map_or_else(|error| error, posts::unknown));
             return undelivered.unwrap_or_else(unknown).map(|journey| calls::Progress::Done(wire::encode(&journey)));
         };
@@ -73,6 +76,28 @@ impl State {
             // Or it would look like a stored post to an empty channel.
             recipients.push(way(Address::person(team.name().clone())));
         }
+        Ok(Some(journey(post.message, recipients)))
+    }
+
+    /// A message that its sender's person has not let go. Each destination is one recipient.
+    fn journey_held(&self, call: &Call, id: Id) -> Result<Option<Journey>> {
+        let may_see = |held: &Held| call.caller.member == self.person || held.post.sender == call.caller.member;
+        let Some(Held { post, state, reason }) = self.held(id)?.filter(may_see) else { return Ok(None) };
+        let steps = vec![mail::Step { state: Reached::Held, at: post.message.at }];
+        let addresses = post.message.to.0.iter().map(|target| match &target.place {
+            Place::Member(address) => address.clone(),
+            Place::Channel(name) | Place::Group(name) => Address::person(name.clone()),
+            Place::Everyone => Address::person(Name::known("everyone")),
+        });
+        let way = |address| Progress {
+            address,
+            state,
+            reason: Some(reason.clone()),
+            steps: steps.clone(),
+            answer: None,
+            too_late: false,
+        };
+        let recipients = addresses.map(way).collect();
         Ok(Some(journey(post.message, recipients)))
     }
 

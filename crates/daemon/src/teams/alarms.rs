@@ -1,6 +1,7 @@
 //! What failed verification. It is never shown as mail, and never dropped in silence.
 
 use agentmoot_hub::Tx;
+use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::ops::teams::Alarm;
 use agentmoot_protocol::{Error, Priority, Result, Seq, Span, Timestamp, limits, quote};
 
@@ -28,6 +29,7 @@ impl State {
         if last.is_some_and(|last| tx.now - last < QUIET) {
             return Ok(());
         }
+        self.audit(tx, Note::new(AuditKind::Alarm, "moot", "the team's log", &problem).within(Some(team.name())))?;
         let text = format!(
             "In {}, {problem}. The hub or the sending machine is faulty or dishonest. `moot status` lists any more.",
             team.name()

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use agentmoot_hub::{Group, RoomId, rooms};
 use agentmoot_protocol::catalogue::Operation;
-use agentmoot_protocol::ops::channels::{ChannelCreate, ChannelJoin, ChannelLeave, Created, Joined, Left};
+use agentmoot_protocol::ops::channels::{ChannelCreate, ChannelJoin, ChannelLeave, Created, Left};
 use agentmoot_protocol::ops::moderation::{
     AclAdd, AclRemove, Amended, Ban, ChannelDelete, ChannelRename, ChannelVisibility, Kick, Unban,
 };
@@ -14,7 +14,7 @@ use agentmoot_team::{Act, Charter, Joining, PlaceId, Room, Roster, User};
 use super::Team;
 use super::errands::Plan;
 use crate::calls::{Call, Step};
-use crate::channels::{check_ceiling, set_terms};
+use crate::channels::set_terms;
 use crate::state::State;
 
 pub fn create(state: &State, group: &mut Group, call: &Call, op: ChannelCreate) -> Result<Option<Step>> {
@@ -40,18 +40,13 @@ pub fn join(state: &State, group: &mut Group, call: &Call, op: ChannelJoin) -> R
         (Err(error), _) => return Err(error),
     };
     let (id, member, place) = (team.id, call.caller.member, op.channel.clone().or_channel().place);
-    let ceiling = move |state: &State, team: &Team, room: Option<PlaceId>| {
-        let is_alone = team.roster.present_users().nth(1).is_none();
-        state.teams.levels.between(id, team.me.as_ref().map(|me| me.user).filter(|_| is_alone), room)
-    };
-    check_ceiling(call, op.level, ceiling(state, team, room.map(|room| room.id)), &team.target(place.clone()))?;
     let joining = match (&place, room) {
         (Place::Group(name), _) => Joining::Group(name.clone()),
         (_, room) => Joining::Channel(room.map_or(PlaceId::EVERYONE, |room| room.id)),
     };
-    let (asked, joined) = (op.clone(), joining.clone());
+    let (asked, joined, channel) = (op.clone(), joining.clone(), team.target(place.clone()));
     let take_terms = move |state: &State, tx: &mut agentmoot_hub::Tx, roster: &Roster| {
-        let room = roster.joined(&joined).map(|room| RoomId(id.pack(room.id.0)));
+        let room = roster.joined(&joined).map(|room| (RoomId(id.pack(room.id.0)), channel.clone()));
         state.rewritten.set(Some(member));
         room.map_or(Ok(()), |room| set_terms(state, tx, member, room, &asked).map(drop))
     };
@@ -65,18 +60,13 @@ pub fn join(state: &State, group: &mut Group, call: &Call, op: ChannelJoin) -> R
     } else {
         plan = plan.act(Act::Join { who: state.author(member), room: joining.clone(), role: op.role }).and(take_terms);
     }
-    let finish = move |state: &mut State, call: &Call| {
+    let finish = move |state: &mut State, _: &Call| {
         state.reload(member);
         let team = state.teams.get(id)?;
         let room = team.roster.joined(&joining).ok_or_else(|| rooms::not_joined(&place.clone().into()))?;
-        let terms = state.agent(member)?.mailbox.terms(RoomId(id.pack(room.id.0))).unwrap_or_default();
-        let level = if call.caller.kind == Kind::Agent {
-            terms.level.min(ceiling(state, team, Some(room.id)))
-        } else {
-            terms.level
-        };
-        let (members, topic) = (room.charter.seats.len(), room.charter.topic.clone());
-        Ok(Joined { channel: team.target(room.place()), level, mentions: terms.mentions, members, topic })
+        let (seat, charter) = (RoomId(id.pack(room.id.0)), &room.charter);
+        let terms = state.agent(member)?.mailbox.terms(seat).unwrap_or_default();
+        state.joined(member, (seat, team.target(room.place())), terms, charter.seats.len(), charter.topic.clone())
     };
     plan.run(state, group, finish).map(Some)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use agentmoot_crypto::{Fingerprint, SecretKey, Signed};
 use agentmoot_hub::{Group, Tx};
+use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::ops::teams::{
     Admittance, Binding, Bound, Departed, Join, MeshAgree, MeshCreate, MeshLeave, MeshUse, Register,
 };
@@ -163,6 +164,7 @@ pub fn bind(state: &State, tx: &mut Tx, call: &Call, op: MeshUse) -> Result<Bind
             membership.projects.retain(|bound| *bound != project);
             membership.projects.extend((chosen.is_some() && !op.off).then(|| project.clone()));
             state.teams.save(tx, team.id, &membership)?;
+            state.audit_binding(tx, &team.membership, &membership)?;
         }
         meshes.extend(membership.projects.contains(&project).then_some(membership.name));
     }
@@ -233,13 +235,25 @@ impl State {
         let (team, mut membership) =
             known.map_or_else(|| self.teams.insert(tx, &fresh).map(|team| (team, fresh)), Ok)?;
         let project = project.filter(|project| !membership.projects.contains(project));
+        let before = membership.clone();
         membership.projects.extend(project);
         self.teams.save(tx, team, &membership)?;
+        self.audit_binding(tx, &before, &membership)?;
         // Whoever writes a link chooses its levels.
         for (scope, level) in levels.into_iter().filter(|_| mine).chain(level.map(|level| (Scope::Mesh, level))) {
             self.save_level(tx, team, scope, Some(level))?;
         }
         Ok(identity)
+    }
+
+    fn audit_binding(&self, tx: &Tx, before: &Membership, after: &Membership) -> Result<()> {
+        for (from, to, change) in [(before, after, "bound"), (after, before, "no longer bound")] {
+            for project in to.projects.iter().filter(|project| !from.projects.contains(project)) {
+                let note = Note::new(AuditKind::Member, self.actor(self.person), &project.0, change);
+                self.audit(tx, note.within(Some(&after.name)))?;
+            }
+        }
+        Ok(())
     }
 
     fn bound(&self, team: &Team, project: Option<&Project>) -> Result<Bound> {

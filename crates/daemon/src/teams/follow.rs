@@ -191,12 +191,14 @@ fn file_deeds(state: &State, tx: &mut Tx, team: &Team, items: Vec<Item>) -> Resu
     for Item { seq, at, record, .. } in items {
         let Some(Record::Deed(signed)) = record else { continue };
         let applied = signed.verify(roster.root).and_then(|deed| {
-            let (id, me) = (deed.id, roster.machine_of(team.key.public()));
+            let (id, note) = (deed.id, crate::audit::deed(&roster, signed.signer, &deed.act));
+            let me = roster.machine_of(team.key.public());
             me.map_or(Ok(()), |me| roster.check_against_rooms_of(roster.user_of(me), &deed.act))?;
-            roster.apply(seq, at, &signed, deed).map(|()| id)
+            roster.apply(seq, at, &signed, deed).map(|()| (id, note))
         });
         match applied {
-            Ok(id) => {
+            Ok((id, note)) => {
+                state.audit(tx, note.within(Some(team.name())))?;
                 let sql = "INSERT INTO deeds (team, seq, at, deed) VALUES (?1, ?2, ?3, ?4)";
                 tx.db.run(sql, &[&team.id, &seq, &at, &wire::encode(&signed)])?;
                 own.extend((signed.signer == team.key.public()).then_some(id));
@@ -235,6 +237,7 @@ fn mirror_seats(state: &State, tx: &mut Tx, team: &Team, roster: &Roster) -> Res
 
 /// Puts what was filed in haste on the disk, and only then tells the hubs that this machine has it.
 pub fn acknowledge(state: &State, group: &mut Group) -> Effect {
+    state.audit.has_moved.set(true);
     let cursors: Vec<_> = state.teams.all.values().map(|team| (team.id, team.seq())).collect();
     let save =
         |tx: &Tx, (team, seq): &(TeamId, Seq)| tx.db.run("UPDATE teams SET acked = ?2 WHERE id = ?1", &[team, seq]);

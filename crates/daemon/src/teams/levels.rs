@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use agentmoot_hub::{MemberId, Post, RoomId, Tx, posts, rooms};
+use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::ops::levels::{self, LevelRow, PermSet, PermShow};
-use agentmoot_protocol::{Code, Kind, LOCAL, Level, Message, Name, Result, Seq, wire};
+use agentmoot_protocol::{Code, LOCAL, Level, Message, Name, Result, Seq, wire};
 use agentmoot_team::{PeerId, PlaceId, Roster, Scope, UserId};
 
 use super::{Team, TeamId};
@@ -110,8 +111,30 @@ impl State {
         lanes.map(|lane| self.teams.levels.of(post, lane.seat.room)).max() == Some(Level::Mute)
     }
 
+    pub fn set_channel_level(&self, tx: &Tx, room: RoomId, level: Level) -> Result<()> {
+        let (team, place) = TeamId::unpack(room.0).unwrap_or((ANY, room.0));
+        self.save_level(tx, team, Scope::Channel(PlaceId(place)), Some(level))
+    }
+
+    /// The most that an agent may join a room at.
+    pub fn ceiling(&self, room: RoomId) -> Level {
+        let Some((team, place)) = self.teams.unpack(room.0) else { return self.teams.levels.own_in(room) };
+        let is_alone = team.roster.present_users().nth(1).is_none();
+        self.teams.levels.between(
+            team.id,
+            team.me.as_ref().map(|me| me.user).filter(|_| is_alone),
+            Some(PlaceId(place)),
+        )
+    }
+
     pub(super) fn save_level(&self, tx: &Tx, team: TeamId, scope: Scope, level: Option<Level>) -> Result<()> {
         self.teams.rewritten.set(true);
+        let row = self.describe_level(team, scope, level.unwrap_or_default());
+        let target = row.as_ref().map(|row| format!("{} {}", row.scope, row.name.as_deref().unwrap_or_default()));
+        let (target, change) =
+            (target.unwrap_or_else(|| format!("{scope:?}")), level.map_or("cleared".into(), |level| level.to_string()));
+        let mesh = self.teams.all.get(&team).map(Team::name);
+        self.audit(tx, Note::new(AuditKind::Level, self.actor(self.person), target.trim_end(), change).within(mesh))?;
         let scope = wire::encode(&scope);
         match level {
             Some(level) => tx.db.run("INSERT OR REPLACE INTO levels VALUES (?1, ?2, ?3)", &[&team, &scope, &level]),
@@ -151,30 +174,37 @@ impl State {
         set.entry((ANY, Scope::Mesh)).or_insert(Level::Notify);
         let mut set = Vec::from_iter(set);
         set.sort_by_key(|((team, scope), _)| (*scope, *team == ANY));
-        let rows = set.into_iter().filter_map(|((team, scope), level)| {
-            let team = self.teams.all.get(&team);
-            let (kind, name) = match (scope, team) {
-                (Scope::User(user), _) => {
-                    ("user", Some(team?.roster.users.get(&user).filter(|user| user.is_present())?.name.to_string()))
-                }
-                (Scope::Channel(room), Some(team)) => ("channel", Some(team.roster.place(room)?.to_string())),
-                (Scope::Channel(room), None) => {
-                    ("channel", Some(self.roster.rooms().iter().find(|one| one.id.0 == room.0)?.target().to_string()))
-                }
-                (Scope::Direct, _) => ("direct", None),
-                (Scope::Mesh, Some(_)) => ("mesh", None),
-                (Scope::Mesh, None) => ("default", None),
-            };
-            let mesh = team.map(|team| team.name().clone()).or(name.is_some().then_some(LOCAL));
-            Some(LevelRow { scope: kind.into(), mesh, name, level })
-        });
-        levels::Levels { levels: rows.collect() }
+        levels::Levels {
+            levels: set
+                .into_iter()
+                .filter_map(|((team, scope), level)| self.describe_level(team, scope, level))
+                .collect(),
+        }
+    }
+
+    /// `None` if its user or channel has gone.
+    fn describe_level(&self, team: TeamId, scope: Scope, level: Level) -> Option<LevelRow> {
+        let team = self.teams.all.get(&team);
+        let (kind, name) = match (scope, team) {
+            (Scope::User(user), _) => {
+                ("user", Some(team?.roster.users.get(&user).filter(|user| user.is_present())?.name.to_string()))
+            }
+            (Scope::Channel(room), Some(team)) => ("channel", Some(team.roster.place(room)?.to_string())),
+            (Scope::Channel(room), None) => {
+                ("channel", Some(self.roster.rooms().iter().find(|one| one.id.0 == room.0)?.target().to_string()))
+            }
+            (Scope::Direct, _) => ("direct", None),
+            (Scope::Mesh, Some(_)) => ("mesh", None),
+            (Scope::Mesh, None) => ("default", None),
+        };
+        let mesh = team.map(|team| team.name().clone()).or(name.is_some().then_some(LOCAL));
+        Some(LevelRow { scope: kind.into(), mesh, name, level })
     }
 
     /// Refuses an agent a letter that its person's levels do not let it write.
-    pub fn check_levels(&self, team: &Team, call: &Call, to: &[PlaceId]) -> Result<()> {
+    pub fn check_levels(&self, team: &Team, to: &[PlaceId]) -> Result<()> {
         let (_, me) = team.me()?;
-        for place in to.iter().copied().filter(|_| call.caller.kind == Kind::Agent) {
+        for place in to.iter().copied() {
             let room = team.roster.rooms.get(&place);
             let (users, scope): (Vec<_>, _) = match room.filter(|room| !room.is_group) {
                 Some(channel) => {

@@ -2,6 +2,7 @@
 
 use agentmoot_crypto::{SecretKey, safety_number};
 use agentmoot_hub::{Group, Tx};
+use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::ops::members::{
     CutOff, InviteCreate, InviteList, InviteRevoke, InviteRow, Invited, Invites, MachineAdd, MachineAdded,
     MachineInvite, MachineList, MachineRemove, MachineRow, Machines, SafetyNumber, SafetyNumbers, UserList, UserRemove,
@@ -174,6 +175,13 @@ pub fn verify(state: &State, tx: &mut Tx, call: &Call, op: Verify) -> Result<Saf
     if let Some((_, user)) = chosen.filter(|_| op.accept) {
         membership.accepted.insert(user.id);
         state.teams.save(tx, team.id, &membership)?;
+        let note = Note::new(
+            AuditKind::Member,
+            state.actor(state.person),
+            &user.name,
+            format!("accepted the key {}", user.key),
+        );
+        state.audit(tx, note.within(Some(team.name())))?;
         state.release_mail(tx, team, user.id)?;
     }
     let others =

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use agentmoot_hub::{Group, MemberId, Post, Tx, members, posts};
+use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::{
     Address, Code, Error, Id, Kind, Message, Priority, Result, Seq, Span, Targets, Timestamp, limits, wire,
 };
@@ -134,11 +135,6 @@ impl Team {
         }
     }
 
-    fn save(&self, tx: &Tx, outgoing: &Outgoing) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO outbox (team, id, at, outgoing) VALUES (?1, ?2, ?3, ?4)";
-        tx.db.run(sql, &[&self.id, &outgoing.id, &tx.now, &wire::encode(outgoing)]).map(drop)
-    }
-
     pub(super) fn drop_stored(&self, tx: &Tx, id: Id) -> Result<()> {
         tx.db.run("DELETE FROM outbox WHERE id = ?1 AND team = ?2", &[&id, &self.id]).map(drop)
     }
@@ -155,7 +151,7 @@ pub fn spill(state: &State, group: &mut Group) -> Effect {
             next = Some(next.map_or(due, |next| next.min(due)));
             continue;
         }
-        let saved = group.change(|tx| unsaved().try_for_each(|flight| team.save(tx, &flight.outgoing)));
+        let saved = group.change(|tx| unsaved().try_for_each(|flight| state.save_letter(tx, team, &flight.outgoing)));
         spilt.push((team.id, unsaved().map(|flight| flight.outgoing.id).collect::<Vec<_>>(), saved));
     }
     Box::new(move |state, committed| {
@@ -191,7 +187,15 @@ impl State {
     /// Queues a letter as part of a change.
     pub fn queue(&self, tx: &Tx, team: &Team, outgoing: &Outgoing) -> Result<()> {
         self.teams.mailed.set(true);
-        team.save(tx, outgoing)
+        self.save_letter(tx, team, outgoing)
+    }
+
+    fn save_letter(&self, tx: &Tx, team: &Team, outgoing: &Outgoing) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO outbox (team, id, at, outgoing) VALUES (?1, ?2, ?3, ?4)";
+        tx.db.run(sql, &[&team.id, &outgoing.id, &tx.now, &wire::encode(outgoing)])?;
+        let Ok(Post { message, .. }) = self.draft(team, outgoing) else { return Ok(()) };
+        let note = Note::new(AuditKind::Queued, &message.from, &message.to, format!("{} bytes", message.text.len()));
+        self.audit(tx, note.about(message.id).within(Some(team.name())))
     }
 
     pub(super) fn load_outbox(&mut self) -> Result<()> {
@@ -232,6 +236,8 @@ impl State {
             for Flight { outgoing, .. } in ids.iter().filter_map(|id| team.outbox.get(*id)) {
                 let (id, sql) = (outgoing.id, "UPDATE outbox SET refusal = ?2 WHERE id = ?1 AND refusal IS NULL");
                 if tx.db.run(sql, &[&id, &error.message])? > 0 && matches!(outgoing.content, Content::Mail(_)) {
+                    let note = Note::new(AuditKind::Refused, self.actor(outgoing.sender), "send", &error.message);
+                    self.audit(tx, note.about(id).within(Some(team.name())))?;
                     let text = format!("Refused: your queued message {id} cannot be sent: {error}");
                     notice(self, tx, outgoing.sender, Priority::Next, Some(id), text, None)?;
                 }

@@ -4,8 +4,9 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::time::Instant;
 
 use agentmoot_hub::Group;
+use agentmoot_protocol::ops::audit::TeamHead;
 use agentmoot_protocol::ops::teams::{LinkState, MeshList, MeshStatus, Meshes, StatusOfMeshes};
-use agentmoot_protocol::{Id, Kind, LOCAL, Result, UserRole, limits, wire};
+use agentmoot_protocol::{Code, Error, Id, Kind, LOCAL, Result, UserRole, limits, wire};
 
 use super::enrol::admittance;
 use super::{Following, Survey, Team, TeamId};
@@ -69,6 +70,20 @@ pub fn status(state: &State, _: &mut Group, call: &Call, _: StatusOfMeshes) -> R
 }
 
 impl State {
+    /// How far each team's log has been checked, or what was found wrong with one.
+    pub fn team_heads(&self) -> Result<Vec<TeamHead>> {
+        let head = |team: &Team| {
+            let alarm =
+                self.alarms(team)?.pop().map(|alarm| Code::Untrusted.error(alarm.problem, "Ask who runs the hub."));
+            let ended = self.teams.trouble(team).filter(|error| matches!(error.code, Code::Untrusted | Code::Conflict));
+            match ended.cloned().or(alarm) {
+                Some(error) => Err(Error { message: format!("{}: {}", team.name(), error.message), ..error }),
+                None => Ok(TeamHead { mesh: team.name().clone(), entry: team.seq(), confirmed: team.is_live() }),
+            }
+        };
+        self.teams.all.values().map(head).collect()
+    }
+
     fn overview(&self, call: &Call, amend: impl Fn(&Team, MeshStatus) -> MeshStatus) -> Result<Meshes> {
         let meshes = self.meshes(call, None)?;
         let local =

@@ -8,6 +8,7 @@ use std::time::Duration;
 use agentmoot_crypto::{Fingerprint, SecretKey, Signed};
 use agentmoot_host::{Home, file};
 use agentmoot_hub::{Mesh, Tx, rooms};
+use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::wire::{self, Project};
 use agentmoot_protocol::{Code, Id, Name, Result, Seq, Timestamp};
 use agentmoot_team::link::Cursor;
@@ -210,6 +211,7 @@ impl State {
             }
         }
         self.teams.rewritten.set(true);
-        Ok(())
+        let note = Note::new(AuditKind::Member, self.actor(self.person), "this machine", "left the mesh");
+        self.audit(tx, note.within(self.teams.all.get(&team).map(Team::name)))
     }
 }

@@ -112,7 +112,7 @@ fn modes(home: &Home) -> Result<String> {
     let folder = home.folder();
     let entries = fs::read_dir(folder).map_err(|cause| Error::io(format_args!("read {}", folder.display()), cause))?;
     let is_moots = |entry: &fs::DirEntry| {
-        ["moot.db", "search.db", "daemon.", "machine.key"]
+        ["moot.db", "search.db", "daemon.", "machine.key", "audit.head"]
             .iter()
             .any(|start| entry.file_name().to_string_lossy().starts_with(start))
     };

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use agentmoot_adapters::{Adapter, Intent, Part, Setup, apply, skill_files};
 use agentmoot_host::{Home, Program};
 use agentmoot_mcp::guide::guide;
-use agentmoot_protocol::catalogue::Operation;
 use agentmoot_protocol::ops::setup::{Action, Changes, Guide, Install, Skill, Uninstall};
 use agentmoot_protocol::{Code, Result};
 use serde_json::json;
@@ -54,7 +53,7 @@ pub fn uninstall(_: &Context, op: Uninstall) -> Result<Changes> {
 
 pub fn skill(context: &Context, op: Skill) -> Result<Guide> {
     let install = || {
-        context.permit(&Install::SPEC)?;
+        context.await_leave(&op)?;
         let changes = apply(&skills(&setup(true)?), Intent::Install, false)?;
         Ok(Changes { dry_run: false, changes, next: Vec::new(), snippet: None })
     };

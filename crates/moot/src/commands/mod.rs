@@ -22,7 +22,7 @@ use agentmoot_client::{Client, Dial};
 use agentmoot_host::{Home, Program};
 use agentmoot_protocol::catalogue::{self, Caller, Input, Operation, Spec};
 use agentmoot_protocol::wire::Role;
-use agentmoot_protocol::{Error, Kind, Name, Result};
+use agentmoot_protocol::{Error, Id, Kind, Name, Result, Timestamp};
 
 pub use self::questions::complete;
 pub use self::setup::is_set_up;
@@ -65,18 +65,31 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// Refuses an agent what is for the person alone. Where the environment does not tell of an agent,
-    /// a running daemon may: it knows the clients' processes.
-    fn permit(&self, spec: &Spec) -> Result<()> {
-        if spec.callers.contains(&Caller::Agent) {
-            return Ok(());
-        }
-        let is_agent = self.name.is_some()
+    /// Where the environment does not tell of an agent, a running daemon may: it knows the clients' processes.
+    fn is_agent(&self) -> Result<bool> {
+        Ok(self.name.is_some()
             || agentmoot_adapters::inside().is_some()
             || Client::new(self.dial()?)
                 .welcome(daemon::STATUS_PATIENCE)
-                .is_ok_and(|welcome| !matches!(welcome.member, Some((_, Kind::Person))));
-        spec.permit(if is_agent { Caller::Agent } else { Caller::Person })
+                .is_ok_and(|welcome| !matches!(welcome.member, Some((_, Kind::Person)))))
+    }
+
+    /// Refuses an agent what is for the person alone.
+    fn permit(&self, spec: &'static Spec) -> Result<()> {
+        if spec.callers.contains(&Caller::Agent) || !self.is_agent()? {
+            return Ok(());
+        }
+        // A running daemon refuses it too, and notes that in the audit trail.
+        let _ = Client::new(self.dial()?).call_encoded(&Input::bare(spec), Id::fresh(Timestamp::now()));
+        spec.permit(Caller::Agent)
+    }
+
+    /// Has an agent's host operation wait for its person's approval, unless they have given it or a grant.
+    fn await_leave(&self, op: &impl Operation) -> Result<()> {
+        if self.is_agent()? {
+            self.client()?.call_encoded(&Input::of(op)?, Id::fresh(Timestamp::now()))?;
+        }
+        Ok(())
     }
 
     /// The way to a daemon that is running already.

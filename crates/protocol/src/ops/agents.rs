@@ -77,6 +77,9 @@ pub struct Peer {
     pub summary: Option<String>,
     pub capabilities: Vec<String>,
     pub hidden: bool,
+    /// Unless it is `allow`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub posture: Option<super::approvals::Posture>,
     pub channels: Vec<Membership>,
     /// Counted up to 1,000.
     pub unread: usize,
@@ -112,6 +115,7 @@ impl Peer {
             summary: None,
             capabilities: Vec::new(),
             hidden: false,
+            posture: None,
             channels: Vec::new(),
             unread: 0,
             sent: 0,
@@ -136,8 +140,15 @@ impl Peer {
         let can =
             (!self.capabilities.is_empty()).then(|| format!("can {:?}", quote::label(&self.capabilities.join(", "))));
         let channels = self.channels.iter().map(|one| with_role(&one.address, one.role.as_deref()));
-        let about: Vec<_> =
-            self.hidden.then(|| "hidden".into()).into_iter().chain(channels).chain(words).chain(can).collect();
+        let about: Vec<_> = self
+            .hidden
+            .then(|| "hidden".into())
+            .into_iter()
+            .chain(self.posture.map(|posture| format!("posture {posture}")))
+            .chain(channels)
+            .chain(words)
+            .chain(can)
+            .collect();
         [
             self.mesh.as_ref().map_or_else(|| self.name.to_string(), |mesh| format!("{mesh}:{}", self.address)),
             format!(

@@ -95,6 +95,9 @@ pub struct Joined {
     /// Only a mention wakes.
     pub mentions: bool,
     pub members: usize,
+    /// The approval that waits, if a higher level was asked for than the person allows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<crate::Id>,
     pub topic: Option<String>,
 }
 
@@ -104,6 +107,11 @@ impl Render for Joined {
         let (members, waking) =
             (count(self.members, "member"), if self.mentions { "; only a mention wakes" } else { "" });
         page.line(format_args!("joined {} at level {} ({members}{topic}){waking}", self.channel, self.level));
+        if let Some(id) = self.approval {
+            page.line(format_args!(
+                "A higher level waits for your person's approval, as {id}. Their answer comes as mail."
+            ));
+        }
     }
 }
 

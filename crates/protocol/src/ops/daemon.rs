@@ -34,7 +34,8 @@ impl Operation for DaemonRun {
         "daemon run",
     )
     .for_agents()
-    .changes(Effect::Host);
+    .changes(Effect::Host)
+    .contained();
     type Output = Silence;
 }
 

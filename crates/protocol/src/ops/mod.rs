@@ -5,6 +5,8 @@
 //! [`Operation`]: crate::catalogue::Operation
 
 pub mod agents;
+pub mod approvals;
+pub mod audit;
 pub mod channels;
 pub mod config;
 pub mod daemon;
@@ -32,6 +34,8 @@ pub(crate) const FAMILIES: &[&[Entry]] = &[
     moderation::ALL,
     history::ALL,
     status::ALL,
+    approvals::ALL,
+    audit::ALL,
     teams::ALL,
     members::ALL,
     levels::ALL,

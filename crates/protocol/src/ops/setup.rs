@@ -184,7 +184,8 @@ impl Operation for Demo {
     const SPEC: Spec =
         Spec::new(Site::Front, "demo", "Watch two scripted agents talk, with no model or account", "demo")
             .for_agents()
-            .changes(Effect::Host);
+            .changes(Effect::Host)
+            .contained();
     type Output = Exchange;
 }
 

@@ -3,6 +3,8 @@
 //! A test's name starts with its operation's: `channel.join` has `channel_join_…`.
 
 mod agents;
+mod approvals;
+mod audit;
 mod channels;
 mod daemon;
 mod history;

@@ -49,8 +49,8 @@ fn skill_prints_a_guide_that_only_the_person_may_install() {
         assert!(guide.contains(part), "{part} is not in {guide}");
     }
     assert_snapshot!(machine.moot("--as api skill --install").refusal(), @r"
-    forbidden: only a person may run `install`, and this is an agent
-    Ask your person to run `moot install` in a terminal of their own.
+    held: `skill` changes this machine, so it waits for your person's approval, as [id]
+    Their answer comes as mail. After a yes, run it again just as now.
     ");
     assert_snapshot!(machine.moot("skill --install").json()["installed"], @r#"{"dry_run":false,"changes":[{"client":"claude","path":"[tmp]/home/.claude/skills/moot/SKILL.md","action":"created","what":"skill"},{"client":"claude","path":"[tmp]/home/.claude/skills/join/SKILL.md","action":"created","what":"/join command"}],"next":[]}"#);
 }

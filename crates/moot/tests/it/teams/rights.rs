@@ -25,6 +25,7 @@ const RIGHTS: &str = "
     y y y y y y y  whoami
     y y y y y y y  profile set --agent {own} --title tester
     y y y y y y y  presence set idle --agent {own}
+    y y y y y F F  posture set {own} allow
     N ~ ~ ~ ~ ~ ~  presence watch peer
     N ~ ~ ~ ~ ~ ~  ping peer
     y y y y y F F  agent rename spare-{me} extra-{me}
@@ -66,6 +67,15 @@ const RIGHTS: &str = "
     N F y y y F F  mesh use team
     y y y y y F F  perm set converse
     y y y y y F F  perm show
+    ~ ~ ~ ~ ~ y y  ask May-I --wait 0
+    y y y y y F F  approvals
+    N N N N N F F  approve 0123456789abcdef
+    N N N N N F F  deny 0123456789abcdef
+    y y y y y F F  grant add skill
+    y y y y y F F  grant list
+    y y y y y F F  grant remove skill
+    y y y y y F F  audit list
+    y y y y y F F  audit verify
     y y y y y F F  key
     y y y y y F F  config get
     y y y y y F F  config set history.keep 90d

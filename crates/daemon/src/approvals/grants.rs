@@ -1,0 +1,86 @@
+//! An agent's host operations: each needs its person's word, unless its whole family is granted.
+
+use std::collections::BTreeSet;
+
+use agentmoot_hub::{Group, MemberId, Mesh, Tx};
+use agentmoot_protocol::catalogue;
+use agentmoot_protocol::ops::approvals::{Grant, GrantAdd, GrantList, GrantRemove, Grants, Verdict};
+use agentmoot_protocol::ops::audit::{AuditKind, Note};
+use agentmoot_protocol::{Code, Kind, Result, Seq, Span, Target};
+
+use super::{Request, latest};
+use crate::calls::Call;
+use crate::state::State;
+
+/// In place of one agent.
+const EVERY_AGENT: MemberId = MemberId(Seq::START);
+/// How long an approval that has not been used holds.
+const APPROVED_FOR: Span = Span::seconds(3600);
+
+/// Lets a call pass, using up its approval if it has one, or else raises one and refuses it for now.
+pub fn admit(state: &State, group: &mut Group, call: &Call, input: &[u8]) -> Result<()> {
+    let (spec, member) = (call.spec, call.caller.member);
+    if call.caller.kind != Kind::Agent || !spec.needs_grant() {
+        return Ok(());
+    }
+    let arguments = (catalogue::entry(spec.name)?.arguments_to_json)(input)?;
+    let key = state.keyed_id(member, &format!("run {} {:?} {arguments}", spec.name, call.mesh));
+    let waiting = group.change(|tx| {
+        let note = |how| Note::new(AuditKind::Grant, state.actor(member), spec.name, how);
+        let sql = "SELECT member FROM grants WHERE family = ?1 AND member IN (?2, ?3)";
+        if tx.db.one::<MemberId>(sql, &[&spec.family(), &member, &EVERY_AGENT])?.is_some() {
+            return state.audit(tx, note("ran under a grant")).map(|()| None);
+        }
+        let is_approved = |end: &super::End| end.verdict == Some(Verdict::Approved) && tx.now - end.at < APPROVED_FOR;
+        if let Some(approval) = latest(tx, key)?.filter(|approval| approval.end.as_ref().is_some_and(is_approved)) {
+            tx.db.run("UPDATE approvals SET key = NULL WHERE key = ?1", &[&key])?;
+            return state.audit(tx, note("ran once, as approved").about(approval.id)).map(|()| None);
+        }
+        state.raise_once(tx, key, member, &Request::Operation { name: spec.name.into(), arguments }).map(Some)
+    })?;
+    waiting.map_or(Ok(()), |id| {
+        Err(Code::Held.error(
+            format!("`{}` changes this machine, so it waits for your person's approval, as {id}", spec.name),
+            "Their answer comes as mail. After a yes, run it again just as now.",
+        ))
+    })
+}
+
+pub fn add(state: &State, tx: &mut Tx, call: &Call, GrantAdd { family, agent }: GrantAdd) -> Result<Grants> {
+    let specs = catalogue::entries().iter().map(|entry| entry.spec);
+    let families: BTreeSet<_> = specs.filter(|spec| spec.needs_grant()).map(|spec| spec.family()).collect();
+    if !families.contains(family.as_str()) {
+        let hint = format!("Choose from: {}.", Vec::from_iter(families).join(", "));
+        return Err(Code::NotFound.error("no host operation that an agent may call is of that family", hint));
+    }
+    let member = grantee(state, call, agent.as_ref())?;
+    tx.db.run("INSERT OR IGNORE INTO grants (family, member) VALUES (?1, ?2)", &[&family, &member])?;
+    noted(state, tx, member, format!("granted {family}"))
+}
+
+pub fn remove(state: &State, tx: &mut Tx, call: &Call, GrantRemove { family, agent }: GrantRemove) -> Result<Grants> {
+    let member = grantee(state, call, agent.as_ref())?;
+    if tx.db.run("DELETE FROM grants WHERE family = ?1 AND member = ?2", &[&family, &member])? == 0 {
+        return Err(Code::NotFound.error("there is no such grant", "`moot grant list` shows them."));
+    }
+    noted(state, tx, member, format!("no longer granted {family}"))
+}
+
+pub fn list(state: &mut State, _: &mut Call, _: &GrantList) -> Result<Grants> {
+    all(state, &state.mesh)
+}
+
+fn grantee(state: &State, call: &Call, agent: Option<&Target>) -> Result<MemberId> {
+    agent.map_or(Ok(EVERY_AGENT), |agent| state.resolve_agent(call, agent).map(|member| member.id))
+}
+
+fn noted(state: &State, tx: &Tx, member: MemberId, change: String) -> Result<Grants> {
+    let target = if member == EVERY_AGENT { "every agent".into() } else { state.actor(member) };
+    state.audit(tx, Note::new(AuditKind::Grant, state.actor(state.person), target, change))?;
+    all(state, tx)
+}
+
+fn all(state: &State, mesh: &Mesh) -> Result<Grants> {
+    let rows = mesh.db.all("SELECT family, member FROM grants ORDER BY family, member", &[])?.into_iter();
+    Ok(Grants { grants: rows.map(|(family, member)| Grant { family, agent: state.address_of(member) }).collect() })
+}
