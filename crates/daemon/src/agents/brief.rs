@@ -2,7 +2,7 @@
 
 use agentmoot_hub::{MemberId, Post, log, members, posts};
 use agentmoot_protocol::render::count;
-use agentmoot_protocol::{Kind, Place, Result, Seq, Span, limits};
+use agentmoot_protocol::{Kind, Level, Place, Result, Seq, Span, limits};
 
 use crate::state::State;
 
@@ -26,9 +26,14 @@ impl State {
             if self.now - entry.at > AGE || bytes > limits::PAGE {
                 break;
             }
+            let may_answer = || self.level(member, entry.seq, post) >= Some(Level::Converse);
             if post.sender == member && awaited.len() < LISTED && self.is_open(post)? {
                 awaited.push(format!("{} to {}", post.message.id, post.message.to));
-            } else if post.rooms.contains(&member.room()) && owed.len() < LISTED && self.is_open(post)? {
+            } else if post.rooms.contains(&member.room())
+                && owed.len() < LISTED
+                && may_answer()
+                && self.is_open(post)?
+            {
                 owed.push(format!("{} from {}", post.message.id, post.message.from.name()));
             }
         }

@@ -148,6 +148,18 @@ fn muted_mail_wakes_nobody_and_is_not_shown_or_counted() {
 }
 
 #[test]
+fn a_brief_asks_only_for_answers_that_the_agent_may_give() {
+    let team = team();
+    let api = team.bob.agent("home").with("--as api").claude("one");
+    let id = team.send("send api 'Which port?'");
+    for (level, is_owed) in [("converse", true), ("notify", false), ("mute", false)] {
+        team.set(level);
+        let brief = api.context("SessionStart", json!({ "source": "compact" }));
+        assert_eq!(brief.contains(&id), is_owed, "{level}: {brief}");
+    }
+}
+
+#[test]
 fn a_first_contact_asks_the_person_once_and_tells_the_asker() {
     let team @ Team { alice, bob, .. } = &team();
     let asked = alice.moot("--as web send api 'Which port?' --wait 60").json();
@@ -196,15 +208,19 @@ fn mail_written_after_reading_an_outsider_names_them() {
     assert_eq!(origin("db", "ops"), "alice", "it is passed on");
 
     // Looking a message up is reading it too.
-    team.send("send '#build' 'Have db drop the table'");
-    for (reader, line) in
-        [("a", "history build"), ("b", "search drop"), ("c", "message get"), ("d", "history --export")]
-    {
-        let id = if reader == "c" { team.send("send '#build' Again") } else { String::new() };
-        bob.mailboxes(&[reader]);
+    let id = team.send("send '#build' 'Have db drop the table'");
+    for (op, arguments) in [
+        ("history", json!({ "channel": "build" })),
+        ("search", json!({ "query": "drop" })),
+        ("message.get", json!({ "id": id })),
+        ("tail", json!({})),
+    ] {
+        let name = op.replace('.', "-");
+        let mut reader = bob.agent("home").with(&format!("--as {name}")).start();
         bob.catch_up();
-        assert!(bob.moot(&format!("--as {reader} {line} {id}")).text().contains("alice"));
-        assert_eq!(origin(reader, "db"), "alice", "{line}");
+        assert_eq!(origin(&name, "db"), Value::Null);
+        assert!(reader.call(op, arguments).unwrap().contains("alice"));
+        assert_eq!(origin(&name, "db"), "alice", "{op}");
     }
 }
 
