@@ -129,10 +129,15 @@ fn waiting(mesh: &Mesh) -> Result<Vec<Approval>> {
 }
 
 pub fn list(state: &mut State, _: &mut Call, _: &Approvals) -> Result<Queue> {
-    Ok(Queue { pending: waiting(&state.mesh)?.into_iter().filter_map(|approval| state.pending(approval)).collect() })
+    Ok(Queue { pending: state.waiting_here()? })
 }
 
 impl State {
+    /// Everything that waits on this machine, oldest first.
+    pub fn waiting_here(&self) -> Result<Vec<Pending>> {
+        Ok(waiting(&self.mesh)?.into_iter().filter_map(|approval| self.pending(approval)).collect())
+    }
+
     /// Puts a request in the queue. A full queue refuses it, and never drops an older one.
     pub fn raise(&self, tx: &Tx, id: Id, key: Option<Id>, member: MemberId, request: &Request) -> Result<()> {
         let (bytes, sql) =
