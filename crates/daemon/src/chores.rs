@@ -7,7 +7,7 @@ use agentmoot_protocol::Timestamp;
 
 use crate::state::State;
 use crate::writer::{Effect, then};
-use crate::{agents, audit, mail, retention, routes, teams};
+use crate::{agents, audit, guards, mail, retention, routes, teams};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Chore {
@@ -16,6 +16,8 @@ pub enum Chore {
     Expire,
     Prune,
     NoteDeaths,
+    /// Store the guards that have tripped, and tell the person.
+    TellTrips,
     /// Write the notes that wait for the audit trail.
     Audit,
     /// The same, with every count of refusals so far.
@@ -67,6 +69,7 @@ pub fn prepare(state: &mut State, group: &mut Group) -> Vec<Effect> {
         Chore::Audit => audit::flush(state, group, false),
         Chore::AuditAll => audit::flush(state, group, true),
         Chore::PruneAudit => audit::prune(state, group),
+        Chore::TellTrips => guards::tell_trips(state, group),
         Chore::Spill => teams::spill(state, group),
         Chore::Acknowledge => teams::acknowledge(state, group),
         Chore::Announce => teams::announce(),

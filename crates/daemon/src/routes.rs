@@ -12,7 +12,7 @@ use crate::calls::{Call, Progress, Step};
 use crate::chores::Chore;
 use crate::state::State;
 use crate::writer::{Effect, then};
-use crate::{agents, approvals, audit, channels, history, mail, overview, settings, teams};
+use crate::{agents, approvals, audit, channels, guards, history, mail, overview, settings, teams};
 
 fn own() -> Vec<Route> {
     vec![
@@ -79,6 +79,9 @@ fn own() -> Vec<Route> {
         in_front::<Skill>(),
         Route::new(audit::list),
         Route::new(audit::verify),
+        Route::new(guards::pause),
+        Route::new(guards::resume),
+        live(guards::cost),
         live(settings::get),
         live(settings::set),
     ]

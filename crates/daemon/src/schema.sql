@@ -154,3 +154,28 @@ CREATE TABLE audit (
     count INTEGER NOT NULL,
     hash BLOB NOT NULL
 ) STRICT;
+
+-- Whose wakes are stopped, and why. Member 0 stands for every agent.
+CREATE TABLE halts (
+    member INTEGER PRIMARY KEY,
+    halt BLOB NOT NULL
+) STRICT;
+
+-- One row: the encoded wakes that count against the budgets.
+CREATE TABLE budgets (
+    id INTEGER PRIMARY KEY,
+    wakes BLOB NOT NULL
+) STRICT;
+
+-- What mail cost its readers. The oldest rows make way for new ones.
+CREATE TABLE costs (
+    id INTEGER PRIMARY KEY,
+    minute INTEGER NOT NULL,
+    sender TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    thread TEXT NOT NULL,
+    wakes INTEGER NOT NULL,
+    messages INTEGER NOT NULL,
+    tokens INTEGER NOT NULL,
+    UNIQUE (minute, sender, channel, thread)
+) STRICT;

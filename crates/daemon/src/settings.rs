@@ -93,6 +93,16 @@ settings! {
         /// Refusals after which a sender's next ones are answered slowly
         slow_after: Limit = Limit::of(10), bulk Limit::OFF;
     }
+    wakes: Wakes {
+        /// Times that an agent may answer another and be woken by it again, with no word from the person
+        loop_exchanges: Limit = Limit::of(30), bulk Limit::OFF;
+        /// The time in which those are counted, up to a day
+        loop_window: Span = Span::seconds(600);
+        /// Wakes of one agent in an hour
+        hourly: Limit = Limit::of(60), bulk Limit::OFF;
+        /// Wakes of all this machine's agents in a day
+        daily: Limit = Limit::of(400), bulk Limit::OFF;
+    }
     history: History {
         /// How long messages are kept; unread direct mail always is
         #[serde(deserialize_with = "with_unit")]

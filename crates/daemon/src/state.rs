@@ -123,7 +123,7 @@ impl State {
             teams,
             settings: Settings::default(),
             settings_file: settings::Watch::new(&home),
-            guards: Guards::default(),
+            guards: Guards::load(&mesh)?,
             outdated: Cell::new(false),
             rewritten: Cell::new(None),
             stopping: false,

@@ -17,6 +17,9 @@ pub enum Hook {
         named: Vec<Id>,
         /// The hook's context is kept apart from the person's words, so mail may ride on it.
         carries: bool,
+        /// The client made it up itself, as when a background command ends.
+        #[serde(default)]
+        automatic: bool,
     },
     ToolStarted,
     ToolEnded {
@@ -27,6 +30,12 @@ pub enum Hook {
     TurnEnded,
     /// It has been waiting for a prompt for a while, however its last turn ended.
     StillIdle,
+}
+
+impl Hook {
+    pub fn is_persons_prompt(&self) -> bool {
+        matches!(self, Self::Prompt { bell: None, named, automatic: false, .. } if named.is_empty())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +57,7 @@ pub enum Reply {
     Nothing,
     /// Text for the model.
     Context(String),
-    /// This doorbell's mail has been read since it rang, so it is not worth a turn.
+    /// This doorbell's mail has been read or held back since it rang, so it is not worth a turn.
     StaleBell,
 }
 

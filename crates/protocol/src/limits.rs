@@ -65,6 +65,11 @@ pub const REFUSAL_STEP: Span = Span::millis(50);
 /// The longest that one takes, well within a front's patience.
 pub const SLOWEST_REFUSAL: Span = Span::seconds(2);
 
+/// Rows that `cost` keeps: each is one minute of one sender in one channel and thread.
+pub const COST_ROWS: usize = 50_000;
+/// Rows a minute that name a thread, so that a flood does not cost a row a message.
+pub const COST_THREADS: usize = 600;
+
 /// A hook gives up after this, so that it has ended within 200 ms whatever the daemon does.
 pub const HOOK: Span = Span::millis(150);
 /// How long a front waits for a daemon to start, or to answer a call that does not wait.

@@ -35,3 +35,24 @@ pub enum Obstacle {
     #[strum(to_string = "a login")]
     Login,
 }
+
+/// Why mail does not wake an agent until its person resumes that. The strictest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Halt {
+    #[strum(to_string = "wakes are paused")]
+    Paused,
+    #[strum(to_string = "over the machine's daily wake budget")]
+    Daily,
+    #[strum(to_string = "over its hourly wake budget")]
+    Hourly,
+    #[strum(to_string = "the loop breaker has tripped")]
+    Loop,
+}
+
+impl Halt {
+    /// Why a message has come no further.
+    pub fn reason(self) -> String {
+        format!("{self}; it waits for `moot wakes resume`")
+    }
+}

@@ -133,6 +133,7 @@ fn notes() -> String {
         since: AT,
         unsure: false,
         blocked_on: None,
+        held_back: Some(agentmoot_protocol::Halt::Loop),
         wakeable: true,
         wake: Wake::Doorbell,
         client: Some("claude".into()),

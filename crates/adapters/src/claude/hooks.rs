@@ -58,7 +58,13 @@ pub fn event(input: &[u8]) -> Option<Event> {
         _ if input.agent_id.is_some() => return None,
         ("SessionStart", _) => Hook::Started(hook_json::start(&input.source)),
         ("UserPromptSubmit", _) => {
-            Hook::Prompt { bell: on_socket.or_else(by_rewake), named: quote::framed_ids(prompt), carries: carries() }
+            let automatic = ["<task-notification>", "<channel "].iter().any(|tag| prompt.starts_with(tag));
+            Hook::Prompt {
+                bell: on_socket.or_else(by_rewake),
+                named: quote::framed_ids(prompt),
+                carries: carries(),
+                automatic,
+            }
         }
         ("PreToolUse", _) => Hook::ToolStarted,
         ("PostToolUse" | "PostToolUseFailure", _) => Hook::ToolEnded { carries: carries() },

@@ -25,9 +25,12 @@ pub fn event(input: &[u8]) -> Option<Event> {
     let hook = match input.hook_event_name.as_str() {
         _ if input.agent_id.is_some() => return None,
         "SessionStart" => Hook::Started(Start::Late),
-        "UserPromptSubmit" => {
-            Hook::Prompt { bell: input.prompt.as_deref().and_then(doorbell_number), named: Vec::new(), carries: true }
-        }
+        "UserPromptSubmit" => Hook::Prompt {
+            bell: input.prompt.as_deref().and_then(doorbell_number),
+            named: Vec::new(),
+            carries: true,
+            automatic: false,
+        },
         "PreToolUse" => Hook::ToolStarted,
         "PermissionRequest" => Hook::Blocked(Obstacle::Dialog),
         "PostToolUse" => Hook::ToolEnded { carries: true },

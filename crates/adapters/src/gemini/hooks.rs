@@ -29,7 +29,7 @@ pub fn event(input: &[u8]) -> Option<Event> {
     let input: Input = serde_json::from_slice(input).ok()?;
     let hook = match input.hook_event_name.as_str() {
         "SessionStart" => Hook::Started(hook_json::start(&input.source)),
-        "BeforeAgent" => Hook::Prompt { bell: None, named: Vec::new(), carries: false },
+        "BeforeAgent" => Hook::Prompt { bell: None, named: Vec::new(), carries: false, automatic: false },
         "Notification" if input.notification_type == "ToolPermission" => Hook::Blocked(Obstacle::Dialog),
         "AfterTool" => Hook::ToolEnded { carries: false },
         "AfterAgent" => Hook::TurnEnded,

@@ -14,7 +14,7 @@ use agentmoot_host::Process;
 use agentmoot_hub::{MemberId, Mesh, Tx};
 use agentmoot_protocol::ops::agents::Profile;
 use agentmoot_protocol::ops::approvals::Posture;
-use agentmoot_protocol::{Result, Seq, Timestamp, wire};
+use agentmoot_protocol::{Id, Result, Seq, Timestamp, wire};
 use serde::{Deserialize, Serialize};
 
 pub use self::greet::{close, greet, leave, note_deaths};
@@ -43,6 +43,10 @@ pub struct Agent {
     pub has_read: HasRead,
     /// The mail that it acts on, unless its person has spoken since.
     pub heard: Option<Heard>,
+    /// It has written to others than its person since another agent last woke it.
+    pub has_written: bool,
+    /// The mail that last rode on a tool's hook. To be reminded of it is no new wake.
+    pub rode: Option<Id>,
 }
 
 /// What is stored of an agent on its own machine.
@@ -94,6 +98,8 @@ impl Agent {
             feed: None,
             has_read: HasRead::default(),
             heard: None,
+            has_written: false,
+            rode: None,
         };
         agent.reload(mesh).map(|()| agent)
     }

@@ -2,7 +2,8 @@
 
 use agentmoot_hub::{Entry, log, posts};
 use agentmoot_protocol::ops::history::{Tail, Tailed};
-use agentmoot_protocol::{Result, Seq};
+use agentmoot_protocol::render::Reader;
+use agentmoot_protocol::{Kind, Result, Seq};
 
 use crate::calls::Call;
 use crate::state::State;
@@ -34,8 +35,13 @@ pub fn tail(state: &mut State, call: &mut Call, op: &Tail) -> Result<Option<Tail
     looked_at.sort_unstable();
     let cursor = if looked_at.len() == STEP { looked_at[STEP - 1].0 } else { state.head };
     let (mut tailed, mut used) = (Tailed { messages: Vec::new(), cursor }, 0);
+    // A model that waits here is woken as in `inbox`: by its person's message if there is one, else by the first.
+    let (member, waits, mut cause) = (call.caller.member, reader == Reader::Model && op.after.is_some(), None);
     for (seq, _) in looked_at.into_iter().filter(|(_, seen)| *seen) {
         let Some(post) = posts::at(mesh, seq)?.filter(|post| post.message.retracted_at.is_none()) else { continue };
+        if waits && post.sender != member && (cause.is_none() || post.message.from_kind == Kind::Person) {
+            cause = Some(post.clone());
+        }
         let message = sight.show(seq, post);
         used += reader.cost(&message, state.now);
         if used > reader.page() && !tailed.messages.is_empty() {
@@ -45,5 +51,11 @@ pub fn tail(state: &mut State, call: &mut Call, op: &Tail) -> Result<Option<Tail
         tailed.messages.push(message);
     }
     sight.note_shown(&tailed.messages);
+    if let Some((post, after)) = cause.zip(op.after) {
+        if !state.may_wake(member, &post) {
+            return Ok((state.now >= call.until).then(|| Tailed { messages: Vec::new(), cursor: Seq(after) }));
+        }
+        state.woke(member, &post);
+    }
     Ok(Some(tailed))
 }

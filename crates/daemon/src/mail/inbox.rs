@@ -1,13 +1,15 @@
 //! Mail coming in and being read: `inbox` and `message get`.
 
 use agentmoot_hub::{MemberId, Post, posts};
+use agentmoot_protocol::catalogue::Operation;
 use agentmoot_protocol::ops::mail::{Fetched, Inbox, Mail, MessageGet};
 use agentmoot_protocol::render::count;
-use agentmoot_protocol::{Id, Level, Message, Result, Seq, limits};
+use agentmoot_protocol::{Id, Kind, Level, Message, Result, Seq, Span, limits};
 
 use super::{Filter, Step};
 use crate::calls::{Call, Caller};
 use crate::chores::Chore;
+use crate::guards::Leave;
 use crate::state::{State, vital};
 use crate::wake::Push;
 
@@ -17,14 +19,26 @@ const STEP: usize = 256;
 pub fn inbox(state: &mut State, call: &mut Call, op: &Inbox) -> Result<Option<Mail>> {
     let (reader, now) = (call.caller.reader, state.now);
     let limit = op.limit.map_or(usize::MAX, usize::from);
-    let taken =
-        state.gather(call.caller.member, Filter::ALL, limit, reader.page(), |message| reader.cost(message, now))?;
+    let member = call.caller.member;
+    // Mail that ends a wait wakes its reader as surely as a doorbell does.
+    let leave = (op.wait() > Span::ZERO).then(|| state.leave_to_wake(member, Filter::ALL)).transpose()?;
+    if matches!(leave, Some(Leave::Halted)) {
+        return Ok((now >= call.until).then(|| Mail {
+            messages: Vec::new(),
+            more: false,
+            held_back: state.halt_of(member),
+        }));
+    }
+    let taken = state.gather(member, Filter::ALL, limit, reader.page(), |message| reader.cost(message, now))?;
     if taken.mail.is_empty() && now < call.until {
         return Ok(None);
     }
+    if let Some(Leave::For(post)) = leave.filter(|_| !taken.mail.is_empty()) {
+        state.woke(member, &post);
+    }
     let (seqs, messages) = taken.mail.into_iter().unzip();
     call.lent = if op.peek { Vec::new() } else { seqs };
-    Ok(Some(Mail { messages, more: taken.more }))
+    Ok(Some(Mail { messages, more: taken.more, held_back: None }))
 }
 
 pub fn get(state: &mut State, call: &mut Call, op: &MessageGet) -> Result<Fetched> {
@@ -56,6 +70,9 @@ impl State {
         for member in members {
             let Some(agent) = self.agents.get_mut(&member) else { continue };
             let may_wake = vital(agent.mailbox.arrive(&self.mesh, seq, &post, self.now));
+            if post.message.from_kind == Kind::Person {
+                self.attended(member);
+            }
             match self.level(member, seq, &post) {
                 _ if self.is_muted(member, seq, &post) => self.settle(member, &[seq], Step::Dropped),
                 Some(level) if may_wake => self.offer(member, &mut push, level),
@@ -64,6 +81,7 @@ impl State {
         }
         self.agents.entry(post.sender).and_modify(|sender| {
             sender.mailbox.counters.sent += 1;
+            sender.has_written |= post.rooms != [self.person.room()];
             sender.heard.iter_mut().for_each(|heard| heard.is_acted_on = true);
         });
         self.chores.plan(Chore::SaveMarks, self.now + limits::MARKS_DELAY);
@@ -73,9 +91,11 @@ impl State {
         vital(self.read_by_reply(&post));
     }
 
-    /// Remembers whose words a member is shown, if they are an outsider's or were written after reading one's.
+    /// Notes that a member is shown a post: what that costs, what it now acts on, and whether those are an
+    /// outsider's words or were written after reading one's.
     pub fn note_shown(&mut self, member: MemberId, post: &Post) {
         self.note_chain(member, post);
+        self.charge_reading(member, post);
         if let Some(agent) = self.agents.get(&member).filter(|_| member != self.person) {
             agent.has_read.note(&self.teams.levels, &post.message);
         }
@@ -114,13 +134,13 @@ impl State {
                 let Some(level) = self.level(member, seq, &post).filter(|level| *level >= filter.least) else {
                     continue;
                 };
-                self.note_shown(member, &post);
-                let message = at_level(post.message, level);
-                used += cost(&message);
+                let post = Post { message: at_level(post.message, level), ..post };
+                used += cost(&post.message);
                 if taken.mail.len() == limit || (used > room && !taken.mail.is_empty()) {
                     return Ok(Gathered { more: true, ..taken });
                 }
-                taken.mail.push((seq, message));
+                self.note_shown(member, &post);
+                taken.mail.push((seq, post.message));
             }
         }
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use agentmoot_hub::{MemberId, Mesh, Post, RoomId, Seat, posts, rooms};
 use agentmoot_protocol::wire::Ticket;
-use agentmoot_protocol::{Level, Priority, Result, Seq, Timestamp, limits};
+use agentmoot_protocol::{Kind, Level, Priority, Result, Seq, Timestamp, limits};
 
 use super::lane::{Lane, Step, Terms};
 use crate::socket::FrontId;
@@ -19,6 +19,8 @@ pub struct Mailbox {
     counted: Cell<Option<usize>>,
     /// No less than its backlog. It grows with each arrival, and is counted again when that matters.
     backlog_bound: Cell<Option<Backlog>>,
+    /// For each priority, the person's latest mail that may wake. It is looked up when first needed.
+    from_person: Cell<Option<[Seq; 3]>>,
     /// Mail that is on its way to a reader. No other reader gets it meanwhile.
     lent: BTreeMap<Seq, (FrontId, Ticket)>,
 }
@@ -91,6 +93,7 @@ impl Mailbox {
             lanes: Vec::new(),
             counted: Cell::new(None),
             backlog_bound: Cell::new(None),
+            from_person: Cell::new(None),
             lent: BTreeMap::new(),
         })
     }
@@ -160,7 +163,28 @@ impl Mailbox {
                 waking = true;
             }
         }
+        if waking {
+            self.from_person.update(|latest| latest.map(|latest| with_persons(latest, seq, post)));
+        }
         Ok(waking)
+    }
+
+    /// Unread mail of the person's own that the filter admits.
+    pub fn persons(&self, mesh: &Mesh, filter: Filter) -> Result<Option<Seq>> {
+        let look_up = || {
+            let unread = self.unread(mesh, Filter::waking(Seq::START), limits::GUARDED)?;
+            unread.into_iter().try_fold([Seq::START; 3], |latest, seq| {
+                posts::at(mesh, seq).map(|post| post.map_or(latest, |post| with_persons(latest, seq, &post)))
+            })
+        };
+        let latest = self.from_person.get().map_or_else(look_up, Ok)?;
+        self.from_person.set(Some(latest));
+        for seq in latest.into_iter().filter(|seq| *seq > filter.after) {
+            if self.unread(mesh, Filter { after: Seq(seq.0 - 1), ..filter }, 1)? == [seq] {
+                return Ok(Some(seq));
+            }
+        }
+        Ok(None)
     }
 
     /// The oldest unread mail that is not lent, in the log's order.
@@ -272,6 +296,13 @@ impl Mailbox {
         self.counted.take();
         self.lanes.iter().try_for_each(|lane| lane.prune(mesh))
     }
+}
+
+fn with_persons(mut latest: [Seq; 3], seq: Seq, post: &Post) -> [Seq; 3] {
+    if post.message.from_kind == Kind::Person {
+        latest[post.message.priority as usize] = seq;
+    }
+    latest
 }
 
 fn holds(lane: &Lane, room: RoomId, priority: Priority, seq: Seq) -> bool {

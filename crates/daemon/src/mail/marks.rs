@@ -6,6 +6,7 @@ use agentmoot_protocol::{Result, Seq, Span, limits};
 
 use super::Step;
 use crate::chores::Chore;
+use crate::guards;
 use crate::socket::FrontId;
 use crate::state::{State, vital};
 use crate::writer::Effect;
@@ -64,7 +65,9 @@ impl State {
 pub fn save_marks(state: &mut State, group: &mut Group) -> Effect {
     let written = group.change(|tx| state.agents.values().try_for_each(|agent| agent.mailbox.save_marks(tx)));
     state.agents.values_mut().for_each(|agent| agent.mailbox.marks_written());
+    let spent = guards::save(state, group);
     Box::new(move |state, committed| {
+        spent(state, committed);
         match committed.clone().and(written) {
             Ok(()) => state.agents.values_mut().for_each(|agent| agent.mailbox.marks_saved()),
             Err(_) => state.chores.plan(Chore::SaveMarks, state.now + Span::seconds(1)),

@@ -140,6 +140,6 @@ impl State {
     fn is_about_to_wake(&self, member: MemberId) -> Result<bool> {
         let agent = self.agent(member)?;
         let waiting = Filter { unpushed: true, ..Filter::waking(agent.record.inherited) };
-        Ok(self.is_wakeable(member) && agent.mailbox.has(&self.mesh, waiting)?)
+        Ok(self.is_wakeable(member) && !self.is_halted(member, waiting)? && agent.mailbox.has(&self.mesh, waiting)?)
     }
 }

@@ -143,7 +143,7 @@ impl Sending {
                 true => {
                     let (post, why) = (state.draft(team, &flight.outgoing)?, state.why_queued(team));
                     let queued = |target: &Target| Recipient::one(target.clone(), Reached::Queued, Some(why.clone()));
-                    self.done(&post, post.message.to.0.iter().map(queued).collect(), None)
+                    self.done(state, &post, post.message.to.0.iter().map(queued).collect(), None)
                 }
             });
         }
@@ -171,7 +171,7 @@ impl Sending {
         }
         let notice = if self.waits { state.reply_to(call, self.id)? } else { None };
         let recipient = |target: &Target| Recipient::one(target.clone(), reached, Some(reason.clone()));
-        Ok(self.done(&post, post.message.to.0.iter().map(recipient).collect(), notice))
+        Ok(self.done(state, &post, post.message.to.0.iter().map(recipient).collect(), notice))
     }
 
     fn report(&mut self, state: &mut State, call: &mut Call, seq: Seq, post: &Post) -> Result<Progress> {
@@ -198,15 +198,26 @@ impl Sending {
         {
             recipient.crossed = state.crossed(call, MemberId(room.0), seq)?;
         }
-        Ok(self.done(post, recipients, reply))
+        Ok(self.done(state, post, recipients, reply))
     }
 
-    fn done(&mut self, post: &Post, recipients: Vec<Recipient>, reply: Option<Message>) -> Progress {
+    fn done(&mut self, state: &State, post: &Post, recipients: Vec<Recipient>, reply: Option<Message>) -> Progress {
         let (id, repeated, timed_out) = (self.id, self.repeated, self.waits && reply.is_none());
         let is_notice = reply.as_ref().is_some_and(|reply| reply.from_kind == Kind::Notice);
         let (notice, answer) = if is_notice { (reply, None) } else { (None, reply) };
         let (mesh, too_late_for) = (post.message.mesh.clone(), std::mem::take(&mut self.too_late_for));
-        Progress::Done(wire::encode(&Sent { id, mesh, recipients, repeated, answer, notice, too_late_for, timed_out }))
+        let held_back = state.halt_of(post.sender).filter(|_| timed_out);
+        Progress::Done(wire::encode(&Sent {
+            id,
+            mesh,
+            recipients,
+            repeated,
+            answer,
+            notice,
+            too_late_for,
+            timed_out,
+            held_back,
+        }))
     }
 }
 
@@ -276,8 +287,10 @@ impl State {
                 found = Some((seq, post, level));
             }
         }
-        Ok(found.map(|(seq, post, level)| {
+        // An answer that ends a wait is a wake.
+        Ok(found.filter(|(_, post, _)| self.may_wake(call.caller.member, post)).map(|(seq, post, level)| {
             call.lent.push(seq);
+            self.woke(call.caller.member, &post);
             self.note_shown(call.caller.member, &post);
             at_level(post.message, level)
         }))

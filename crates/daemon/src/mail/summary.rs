@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use agentmoot_hub::{MemberId, Post, RoomId};
 use agentmoot_protocol::ops::mail::Recipient;
-use agentmoot_protocol::{Place, Result, Seq, State as Reached, Status, Target};
+use agentmoot_protocol::{Halt, Kind, Place, Result, Seq, State as Reached, Status, Target};
 use agentmoot_team::PeerId;
 
 use crate::state::State;
@@ -26,7 +26,7 @@ impl State {
                 self.roster.seats(room).iter().map(|seat| seat.member).filter(|member| *member != post.sender);
             if matches!(address.place, Place::Member(_)) {
                 return match elsewhere.first() {
-                    Some(other) => Recipient::one(address, Reached::Stored, self.outlook(*other).map(Into::into)),
+                    Some(other) => Recipient::one(address, Reached::Stored, self.outlook(*other, post)),
                     None => Recipient::one(
                         address,
                         Reached::Arrived,
@@ -53,14 +53,21 @@ impl State {
         self.teams.unpack(peer.0).and_then(|(team, peer)| team.status_of(PeerId(peer)))
     }
 
-    fn outlook(&self, peer: MemberId) -> Option<&'static str> {
-        match self.status_elsewhere(peer) {
+    fn outlook(&self, peer: MemberId, post: &Post) -> Option<String> {
+        let card = self.teams.unpack(peer.0).and_then(|(team, peer)| team.card(team.roster.agents.get(&PeerId(peer))?));
+        // A person's mail may be that of its own person, which only a pause stops.
+        let halt = card.and_then(|card| card.held_back);
+        if let Some(halt) = halt.filter(|halt| *halt == Halt::Paused || post.message.from_kind == Kind::Agent) {
+            return Some(halt.reason());
+        }
+        let outlook = match self.status_elsewhere(peer) {
             None => Some("its machine is offline; it waits at the hub"),
             Some(Status::Offline) => Some("offline; it waits in the mailbox"),
             Some(Status::Dnd) => Some("do not disturb; it waits until that is lifted"),
             Some(Status::Blocked) => Some("blocked; it waits until that is over"),
             Some(Status::Idle | Status::Working) => None,
-        }
+        };
+        outlook.map(Into::into)
     }
 
     /// Where it stands now.

@@ -5,9 +5,10 @@ use std::collections::VecDeque;
 use agentmoot_hub::{MemberId, Post};
 use agentmoot_protocol::render::count;
 use agentmoot_protocol::wire::{self, Response};
-use agentmoot_protocol::{Level, Message, Result, Seq, limits};
+use agentmoot_protocol::{Halt, Level, Message, Result, Seq, limits};
 
 use crate::chores::Chore;
+use crate::guards::Leave;
 use crate::mail::{Filter, Step, at_level};
 use crate::socket::FrontId;
 use crate::state::State;
@@ -65,12 +66,15 @@ impl State {
         let is_plain = !push.post.message.is_stale(self.now)
             && self.parked.iter().all(|parked| parked.call.caller.member != member);
         let is_clear = is_plain && !self.standing(member).is_suspended();
+        // What would overrun a budget trips it on the slower way.
+        let is_clear = is_clear && self.why_not_wake(member, push.post).is_none();
         match self.agents.get_mut(&member).and_then(|agent| agent.feed.as_mut()) {
             Some(feed) if is_clear && !feed.behind && feed.flying_bytes < limits::PUSH_WINDOW => {
                 feed.sent(push.seq, push.frame(level).len());
                 let front = feed.front;
                 self.outlet(front).inspect(|outlet| outlet.send_frame(push.frame(level)));
                 self.note_shown(member, push.post);
+                self.woke(member, push.post);
             }
             feed => {
                 feed.into_iter().for_each(|feed| feed.behind = true);
@@ -96,7 +100,7 @@ impl State {
         let unpushed = agent.mailbox.unread(&self.mesh, Filter { unpushed: true, ..waking }, limits::COUNTED)?;
         let mut unconfirmed = agent.mailbox.unread(&self.mesh, waking, limits::COUNTED)?;
         unconfirmed.retain(|mail| unpushed.binary_search(mail).is_err());
-        if !unconfirmed.is_empty() {
+        if !unconfirmed.is_empty() && self.halt_of(member) != Some(Halt::Paused) {
             let note = format!(
                 "moot: {} went to your last process, with no proof of being read. inbox has them.",
                 count(unconfirmed.len(), "message")
@@ -118,6 +122,11 @@ impl State {
             return Ok(());
         }
         let (front, filter) = (feed.front, Filter { unpushed: true, ..Filter::waking(feed.cursor) });
+        match self.leave_to_wake(member, filter)? {
+            Leave::Halted => return Ok(()),
+            Leave::For(post) => self.woke(member, &post),
+            Leave::NoMail => {}
+        }
         let cost = |message: &Message| message.text.len() + 256;
         let gathered = self.gather(member, filter, usize::MAX, limits::PUSH_WINDOW / 2, cost)?;
         if let Some(feed) = self.agents.get_mut(&member).and_then(|agent| agent.feed.as_mut()) {

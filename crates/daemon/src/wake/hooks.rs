@@ -9,6 +9,7 @@ use agentmoot_protocol::{Kind, Level, Message, Result, Seq, Status, limits, quot
 
 use crate::agents::{Record, note_conversation};
 use crate::calls::Caller;
+use crate::guards::Leave;
 use crate::mail::{Filter, Step};
 use crate::socket::FrontId;
 use crate::state::State;
@@ -81,8 +82,11 @@ impl State {
     fn on_hook(&mut self, member: MemberId, hook: &Hook, lent: &mut Vec<Seq>) -> Result<Reply> {
         let inherited = self.agent(member)?.record.inherited;
         let is_fresh = matches!(hook, Hook::Started(Start::Fresh | Start::Cleared));
-        if is_fresh || matches!(hook, Hook::Prompt { bell: None, named, .. } if named.is_empty()) {
+        if is_fresh || hook.is_persons_prompt() {
             self.agents.entry(member).and_modify(|agent| (agent.has_read, agent.heard) = Default::default());
+        }
+        if hook.is_persons_prompt() {
+            self.attended(member);
         }
         let context = match hook {
             Hook::Started(Start::Fresh) | Hook::ToolStarted | Hook::Blocked(_) | Hook::TurnEnded | Hook::StillIdle => {
@@ -91,20 +95,24 @@ impl State {
             Hook::Started(_) => Some(self.brief(member)?),
             // An agent that nothing can wake gets all its mail at the first chance.
             Hook::ToolEnded { carries } if self.wake_of(member) == Some(Wake::Hooks) => {
-                self.ride(member, Filter::waking(inherited), *carries, lent)?
+                self.interrupt(member, Filter::waking(inherited), *carries, lent)?
             }
-            Hook::ToolEnded { carries } => self.ride(member, Filter::urgent(inherited), *carries, lent)?,
-            Hook::Prompt { bell, named, carries } => {
+            Hook::ToolEnded { carries } => self.interrupt(member, Filter::urgent(inherited), *carries, lent)?,
+            Hook::Prompt { bell, named, carries, .. } => {
                 let named = named
                     .iter()
                     .filter_map(|id| posts::find(&self.mesh, *id).transpose())
                     .map(|found| found.map(|(seq, _)| seq));
                 self.settle(member, &named.collect::<Result<Vec<_>>>()?, Step::Read);
-                if bell.is_some() && !self.agent(member)?.mailbox.has(&self.mesh, Filter::waking(inherited))? {
+                let waking = Filter::waking(inherited);
+                let has_mail =
+                    self.agent(member)?.mailbox.has(&self.mesh, waking)? && !self.is_halted(member, waking)?;
+                if bell.is_some() && !has_mail {
                     self.agents.entry(member).and_modify(|agent| agent.doorbell.answered());
                     return Ok(Reply::StaleBell);
                 }
-                self.ride(member, Filter::waking(inherited), *carries, lent)?
+                // A doorbell was counted when it rang, and any other turn starts whether mail rides or not.
+                if has_mail { self.ride(member, waking, *carries, lent)? } else { None }
             }
         };
         let has_only_hooks = self.wake_of(member) == Some(Wake::Hooks);
@@ -122,11 +130,30 @@ impl State {
         Ok(context.map_or(Reply::Nothing, Reply::Context))
     }
 
+    fn takes_rides(&self, member: MemberId) -> bool {
+        !matches!(self.wake_of(member), Some(Wake::Channel | Wake::Off)) && self.standing(member).status != Status::Dnd
+    }
+
+    /// Mail that rides into a turn under way keeps it going, which is a wake.
+    fn interrupt(
+        &mut self,
+        member: MemberId,
+        filter: Filter,
+        carries: bool,
+        lent: &mut Vec<Seq>,
+    ) -> Result<Option<String>> {
+        let leave = if self.takes_rides(member) { self.leave_to_wake(member, filter)? } else { Leave::NoMail };
+        let Leave::For(post) = leave else { return Ok(None) };
+        let id = post.message.id;
+        if self.agents.get_mut(&member).is_some_and(|agent| agent.rode.replace(id) != Some(id)) {
+            self.woke(member, &post);
+        }
+        self.ride(member, filter, carries, lent)
+    }
+
     /// Mail as a hook's context. Only what the agent may act on rides; the rest is for `inbox`.
     fn ride(&mut self, member: MemberId, filter: Filter, carries: bool, lent: &mut Vec<Seq>) -> Result<Option<String>> {
-        if matches!(self.wake_of(member), Some(Wake::Channel | Wake::Off))
-            || self.standing(member).status == Status::Dnd
-        {
+        if !self.takes_rides(member) {
             return Ok(None);
         }
         let (now, room) = (self.now, limits::HOOK_CONTEXT - PREFACE.len() - MORE.len());

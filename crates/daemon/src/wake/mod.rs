@@ -18,6 +18,7 @@ pub use self::feed::{Feed, Push};
 pub use self::hooks::hook;
 pub use self::presence::{Manual, Presence, Standing};
 use crate::chores::Chore;
+use crate::guards::Leave;
 use crate::mail::{Filter, Step};
 use crate::socket::FrontId;
 use crate::state::{State, vital};
@@ -135,13 +136,26 @@ impl State {
         if !agent.mailbox.has(&self.mesh, filter)? {
             return Ok(());
         }
-        let has_new =
-            agent.mailbox.has(&self.mesh, Filter { after: inherited.max(agent.doorbell.covers()), ..filter })?;
+        let new = Filter { after: inherited.max(agent.doorbell.covers()), ..filter };
+        let has_new = agent.mailbox.has(&self.mesh, new)?;
+        // To ring again for a doorbell that started no turn is not another wake.
+        let is_wake = agent.doorbell.outstanding().is_none_or(|bell| bell.heard);
         let ringers = self.ringers(member);
+        let cause = if is_wake && !ringers.is_empty() {
+            let Leave::For(post) = self.leave_to_wake(member, if has_new { new } else { filter })? else {
+                return Ok(());
+            };
+            Some(post)
+        } else if self.is_halted(member, filter)? {
+            return Ok(());
+        } else {
+            None
+        };
         let Some(agent) = self.agents.get_mut(&member) else { return Ok(()) };
         match agent.doorbell.decide(ringers.len(), has_new, self.head, self.now) {
             Decision::Ring { bell, ringer, retry_at } => {
                 self.respond(ringers[ringer], &Response::Ring { bell });
+                cause.inspect(|post| self.woke(member, post));
                 self.chores.plan(Chore::Attend(member), retry_at);
             }
             Decision::Wait(retry_at) => self.chores.plan(Chore::Attend(member), retry_at),

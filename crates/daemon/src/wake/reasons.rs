@@ -2,7 +2,7 @@
 
 use agentmoot_hub::{MemberId, Post};
 use agentmoot_protocol::wire::{Ringing, Wake};
-use agentmoot_protocol::{Level, Priority, Seq, Status, quote};
+use agentmoot_protocol::{Halt, Level, Priority, Seq, Status, quote};
 
 use crate::state::State;
 
@@ -10,10 +10,16 @@ impl State {
     /// Why a post that has arrived has not been pushed, or `None` if it is on its way.
     pub fn why_waiting(&self, member: MemberId, seq: Seq, post: &Post) -> Option<String> {
         let (agent, standing, priority) = (self.agents.get(&member)?, self.standing(member), post.message.priority);
+        // What is on its way has been counted already, and so has mail that a doorbell has yet to announce.
+        let is_counted = agent.feed.as_ref().is_some_and(|feed| feed.is_flying(seq))
+            || (agent.doorbell.outstanding().is_some_and(|bell| !bell.heard) && self.halt_of(member).is_none());
+        let halt = self.why_not_wake(member, post).filter(|_| !is_counted).map(Halt::reason);
         let reason = match (standing.status, self.wake_of(member)) {
             _ if self.level(member, seq, post) == Some(Level::Mute) => "muted",
-            _ if self.is_in_inbox(member) || agent.mailbox.is_lent(seq) => return None,
+            _ if agent.mailbox.is_lent(seq) => return None,
+            _ if self.is_in_inbox(member) => return halt,
             _ if member == self.person => "waits for `moot inbox`",
+            (Status::Offline, _) if halt.is_some() && priority != Priority::Low => return halt,
             (Status::Offline, _) => "offline; it waits in the mailbox",
             _ if seq <= agent.record.inherited => "sent to an earlier conversation with this name; read by inbox only",
             _ if priority == Priority::Low => "low priority; read by inbox only",
@@ -23,6 +29,7 @@ impl State {
                     false => "sent before it listened there; read by inbox only",
                 }
             }
+            _ if halt.is_some() => return halt,
             (_, None | Some(Wake::Off)) => "cannot be woken; read by inbox only",
             (Status::Dnd, _) => "do not disturb; it waits until that is lifted",
             (Status::Blocked, _) => {

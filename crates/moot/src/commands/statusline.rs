@@ -17,9 +17,11 @@ pub fn statusline(context: &Context, _: Statusline) -> Result<Glance> {
 
 fn glance(mut client: Client) -> Result<Glance> {
     let me = client.call(&Whoami {})?;
-    let mut glance =
-        Glance { name: Some(me.name), dnd: me.status == Status::Dnd, unread: me.unread, ..Glance::default() };
-    for peer in client.call(&Peers::default())?.peers.iter().filter(|peer| peer.status != Status::Offline) {
+    let peers = client.call(&Peers::default())?.peers;
+    let held_back = peers.iter().chain([&me]).filter(|peer| peer.mesh.is_none() && peer.held_back.is_some()).count();
+    let (dnd, held_back) = (me.status == Status::Dnd, held_back.try_into().ok());
+    let mut glance = Glance { name: Some(me.name), dnd, held_back, unread: me.unread, ..Glance::default() };
+    for peer in peers.iter().filter(|peer| peer.status != Status::Offline) {
         *glance.peers.entry(peer.status).or_default() += 1;
     }
     Ok(glance)

@@ -4,6 +4,7 @@ mod client;
 mod conversations;
 mod crashes;
 mod delivery;
+mod guards;
 mod harness;
 mod identity;
 mod install;

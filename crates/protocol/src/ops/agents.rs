@@ -8,7 +8,7 @@ use super::channels::with_role;
 use crate::catalogue::{Effect, Entry, Operation, Site, Spec};
 use crate::render::{self, Page, Reader, Render, count};
 use crate::wire::Wake;
-use crate::{Address, Kind, Name, Obstacle, Result, Status, Target, Timestamp, quote};
+use crate::{Address, Halt, Kind, Name, Obstacle, Result, Status, Target, Timestamp, quote};
 
 pub(super) const ALL: &[Entry] = &[
     Entry::of::<Peers>(),
@@ -69,6 +69,9 @@ pub struct Peer {
     /// Whether mail can start a turn of its, and else how mail reaches it.
     pub wakeable: bool,
     pub wake: Wake,
+    /// What keeps mail from waking it until its person resumes that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_back: Option<Halt>,
     pub client: Option<String>,
     pub model: Option<String>,
     pub project: Option<String>,
@@ -107,6 +110,7 @@ impl Peer {
             blocked_on: None,
             wakeable: false,
             wake: Wake::Off,
+            held_back: None,
             client: None,
             model: None,
             project: None,
@@ -158,7 +162,7 @@ impl Peer {
                 (page.now - self.since).rough()
             ),
             self.client.as_deref().map_or(if self.project.is_some() { "script" } else { "" }.into(), quote::label),
-            wake.into(),
+            self.held_back.map_or(wake.into(), |halt| format!("held back: {halt}")),
             quote::label(&project.unwrap_or_default()),
             if self.unread > 0 { render::unread(self.unread) } else { String::new() },
             about.join(" "),

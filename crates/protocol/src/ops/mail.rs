@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalogue::{Effect, Entry, Operation, Site, Spec};
 use crate::render::{Page, Reader, Render};
-use crate::{Address, Code, Id, Message, Priority, Result, Span, State, Target, Targets, Timestamp, limits};
+use crate::{Address, Code, Halt, Id, Message, Priority, Result, Span, State, Target, Targets, Timestamp, limits};
 
 pub(super) const ALL: &[Entry] = &[
     Entry::of::<Send>(),
@@ -134,6 +134,9 @@ pub struct Sent {
     /// The wait ended with no answer.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub timed_out: bool,
+    /// Why no answer can end a wait of its sender's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_back: Option<Halt>,
 }
 
 /// Where a message stands with one member, or with a whole channel, group or project.
@@ -178,10 +181,16 @@ impl Render for Sent {
         }
         too_late(page, &self.too_late_for);
         self.answer.iter().chain(&self.notice).for_each(|message| page.message(message));
-        if self.timed_out {
+        if let Some(halt) = self.held_back {
+            say_held_back(page, halt);
+        } else if self.timed_out {
             page.line("No answer yet. It will come as mail; do not send again.");
         }
     }
+}
+
+fn say_held_back(page: &mut Page, halt: Halt) {
+    page.line(format_args!("Your mail is held back: {halt}. End your turn; your person can resume."));
 }
 
 fn too_late(page: &mut Page, readers: &[Address]) {
@@ -224,12 +233,17 @@ pub struct Mail {
     pub messages: Vec<Message>,
     /// More is unread than fitted.
     pub more: bool,
+    /// Why the wait was not ended by the mail that there is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_back: Option<Halt>,
 }
 
 impl Render for Mail {
     fn render(&self, page: &mut Page) {
         self.messages.iter().for_each(|message| page.message(message));
-        if self.more {
+        if let Some(halt) = self.held_back {
+            say_held_back(page, halt);
+        } else if self.more {
             page.aside("More mail waits: read the inbox again.");
         } else if self.messages.is_empty() {
             page.aside("No unread mail.");

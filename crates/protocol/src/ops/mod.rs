@@ -20,6 +20,7 @@ pub mod serve;
 pub mod setup;
 pub mod status;
 pub mod teams;
+pub mod wakes;
 
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +37,7 @@ pub(crate) const FAMILIES: &[&[Entry]] = &[
     status::ALL,
     approvals::ALL,
     audit::ALL,
+    wakes::ALL,
     teams::ALL,
     members::ALL,
     levels::ALL,

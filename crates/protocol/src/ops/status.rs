@@ -243,6 +243,9 @@ pub struct Glance {
     /// `None` if moot is not running, or does not know this agent.
     pub name: Option<Name>,
     pub dnd: bool,
+    /// How many of this machine's agents mail does not wake until the person resumes that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_back: Option<std::num::NonZeroUsize>,
     pub unread: usize,
     /// How many of the others that are running have each status.
     pub peers: BTreeMap<Status, usize>,
@@ -254,6 +257,7 @@ impl Render for Glance {
         let parts = [
             Some(format!("moot: {name}")),
             self.dnd.then(|| "dnd".into()),
+            self.held_back.map(|agents| format!("{agents} held back (moot wakes resume)")),
             (self.unread > 0).then(|| render::unread(self.unread)),
             (!self.peers.is_empty()).then(|| format!("peers {}", by_status(&self.peers))),
         ];

@@ -17,6 +17,7 @@ mod serve;
 mod setup;
 mod status;
 mod teams;
+mod wakes;
 
 use std::path::Path;
 use std::{env, fs};

@@ -30,6 +30,9 @@ const RIGHTS: &str = "
     N ~ ~ ~ ~ ~ ~  ping peer
     y y y y y F F  agent rename spare-{me} extra-{me}
     y y y y y F F  agent remove extra-{me}
+    y y y y y F F  wakes pause
+    y y y y y F F  wakes resume
+    y y y y y F F  cost
     y y y y y y y  info
     y y y y y y y  stats
     y y y y y y y  statusline
