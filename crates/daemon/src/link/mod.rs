@@ -1,6 +1,7 @@
 //! The link to one hub: it connects, logs in, keeps frames moving, and connects again. What the frames
 //! mean is for [`crate::teams`], on the writer's thread.
 
+mod backoff;
 mod dial;
 mod pages;
 
@@ -17,16 +18,10 @@ use tokio::task::AbortHandle;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tokio_tungstenite::tungstenite::Message;
 
+use self::backoff::{Backoff, Retry};
 pub use self::dial::Connection;
 pub use self::pages::{Item, Run};
 use crate::socket::{Job, Jobs};
-
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// Only a connection that lasted this long starts the pauses afresh.
-const STABLE: Duration = Duration::from_secs(10);
-/// A false certificate may be a hotel's sign-in page, so it is tried this often before it counts as lasting.
-const UNTRUSTED_TRIES: u32 = 100;
 
 /// Tells a link's news from that of one which it has replaced.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -86,22 +81,17 @@ impl Drop for Link {
 
 async fn keep_up(id: LinkId, address: HubAddress, key: SecretKey, jobs: Jobs, nudge: Arc<Notify>, delay: Duration) {
     sleep(delay).await;
-    let mut failures = 0;
+    let mut backoff = Backoff::default();
     loop {
+        let opened = Connection::open(&address, &key).await;
         let began = Instant::now();
-        let (error, was_up) = match Connection::open(&address, &key).await {
-            Ok(connection) => (carry(id, connection, &jobs).await, true),
-            Err(error) => (error, false),
+        let error = match opened {
+            Ok(connection) => carry(id, connection, &jobs).await,
+            Err(error) => error,
         };
-        failures = if was_up && began.elapsed() >= STABLE { 0 } else { failures + 1 };
-        let lasting = match error.code {
-            Code::Unavailable | Code::Timeout => false,
-            Code::Untrusted => failures >= UNTRUSTED_TRIES,
-            _ => true,
-        };
+        let Retry { pause, lasting } = backoff.after(error.code, began.elapsed());
         let nudged = nudge.notified();
         jobs.send(vec![Job::Link(id, News::Down { error, lasting })], 0).await;
-        let pause = FIRST_PAUSE.saturating_mul(1 << failures.min(16)).min(LONGEST_PAUSE);
         // The spread keeps a company's machines from all coming back at once.
         let pause = pause.mul_f64(0.5 + fastrand::f64() / 2.0);
         let least = pause.min(Duration::from_millis(500));
