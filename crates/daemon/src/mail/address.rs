@@ -26,9 +26,11 @@ impl State {
     pub fn way(&self, call: &Call, to: &Targets, likely: Option<&Name>) -> Result<Way<'_>> {
         let spot = |target: &Target| {
             let guess = likely.filter(|_| target.mesh.is_none() && call.mesh.is_none());
-            let guessed =
-                guess.and_then(|mesh| self.spot(call, &Target { mesh: Some(mesh.clone()), ..target.clone() }).ok());
-            guessed.map_or_else(|| self.spot(call, target), Ok)
+            let Some(mesh) = guess else { return self.spot(call, target) };
+            // What is meant for one team never goes to a namesake in another.
+            let local = || self.spot(call, target).ok().filter(|spot| matches!(spot, Spot::Local(..)));
+            self.spot(call, &Target { mesh: Some(mesh.clone()), ..target.clone() })
+                .or_else(|error| local().ok_or(error))
         };
         let spots = to.0.iter().map(spot).collect::<Result<Vec<_>>>()?;
         let team = spots.iter().find_map(|spot| if let Spot::Team(team, _) = spot { Some(*team) } else { None });
