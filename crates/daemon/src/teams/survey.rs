@@ -45,8 +45,7 @@ impl Survey {
     /// Where a post stands with one recipient on other machines.
     pub fn way(&self, state: &State, post: &Post, recipient: MemberId) -> Option<Way> {
         let (team, peer) = state.teams.unpack(recipient.0).map(|(team, peer)| (team, PeerId(peer)))?;
-        let (address, machines, heard) =
-            (team.roster.address_of(peer)?, team.roster.machines_of(peer), self.heard.borrow());
+        let (address, machines, heard) = (team.roster.address_of(peer)?, team.witnesses(peer), self.heard.borrow());
         let heard = || machines.iter().filter_map(|machine| heard.get(machine));
         let said = heard().filter_map(|answer| answer.as_ref().ok()).flatten().filter(|way| way.address == address);
         // A person with two machines has read it once either says so.
@@ -55,11 +54,14 @@ impl Survey {
         }
         let (_, entry) = state.teams.unpack(post.origin.as_ref()?.entry)?;
         let (state, reason) = match heard().max_by_key(|answer| answer.as_ref().err()) {
-            _ if machines.is_empty() => {
+            _ if team.roster.machines_of(peer).is_empty() => {
                 (Reached::Stored, "it has left the team; whether it read this first is not known")
             }
             Some(Err(has)) if *has >= entry => (Reached::Arrived, "its machine is offline now, so no more is known"),
-            Some(Err(_)) if post.message.retracted_at.is_some() => (Reached::Refused, "its sender took it back"),
+            Some(_) if post.message.retracted_at.is_some() => (Reached::Refused, "its sender took it back"),
+            Some(_) if post.message.is_stale(state.now) => {
+                (Reached::Expired, "it did not reach its machine in the time that its sender set")
+            }
             Some(Err(_)) => (Reached::Stored, "its machine is offline; it waits at the hub"),
             Some(Ok(_)) => (Reached::Stored, "its machine has not put it in a mailbox"),
             None if team.is_live() => (Reached::Stored, "its machine did not answer, so no more is known"),
@@ -67,6 +69,15 @@ impl Survey {
         };
         let steps = vec![mail::Step { state: Reached::Stored, at: post.message.at }];
         Some(Way { address, state, reason: Some(reason.into()), steps, answer: None, too_late: false })
+    }
+}
+
+impl Team {
+    /// The machines that know what became of a peer's mail, even if it is an agent that has been removed.
+    fn witnesses(&self, peer: PeerId) -> Vec<MachineId> {
+        let machine = self.roster.agents.get(&peer).map(|agent| &self.roster.machines[&agent.machine]);
+        let present = machine.filter(|machine| self.roster.user_of(machine).machines.contains(&machine.id));
+        present.map_or_else(|| self.roster.machines_of(peer), |machine| vec![machine.id])
     }
 }
 
@@ -79,7 +90,7 @@ impl State {
             return Survey::default();
         };
         let peers = origin.elsewhere.iter().flatten().filter_map(|recipient| self.teams.unpack(recipient.0));
-        let machines = peers.flat_map(|(_, peer)| team.roster.machines_of(PeerId(peer))).collect();
+        let machines = peers.flat_map(|(_, peer)| team.witnesses(PeerId(peer))).collect();
         self.ask(team.id, machines, post.message.id)
     }
 
@@ -129,7 +140,12 @@ impl State {
                 _ => way.reason.as_deref().and_then(|reason| reason.split(':').next()).map(String::from),
             };
             let too_late = post.message.retracted_at.is_some() && self.has_had(seq, &post, &seats, &way).ok()?;
-            Some(Way { address: team.roster.address_of(self.peer_in(team, member)?)?, reason, too_late, ..way })
+            let former = || {
+                let mut agents = team.roster.agents.values();
+                agents.rfind(|agent| team.is_me(agent.machine) && agent.handle == self.teams.handle(member))
+            };
+            let peer = self.peer_in(team, member).or_else(|| Some(former()?.id))?;
+            Some(Way { address: team.roster.address_of(peer)?, reason, too_late, ..way })
         });
         Some(ways.collect())
     }
