@@ -96,6 +96,8 @@ pub struct Team {
     cursor: Cell<Option<Cursor>>,
     /// How far the roster reflects the log, which it does only once a round has been committed.
     applied: Seq,
+    /// Why the last of it could not be filed, as on a full disk.
+    unfiled: Option<Error>,
     following: Following,
     /// Counts the times that everything unanswered was made again.
     attempt: u32,
@@ -233,11 +235,11 @@ impl Teams {
         self.link(team).inspect(|link| link.send(frame(team.membership.mesh.clone())));
     }
 
-    /// Why a team's hub cannot be reached, if that is known.
+    /// Why a team's log cannot be followed, if that is known.
     pub fn trouble<'a>(&'a self, team: &'a Team) -> Option<&'a Error> {
         match (&team.following, self.link(team).map(|link| &link.line)) {
             (Following::Ended(error), _) | (_, Some(Line::Down { error, .. })) => Some(error),
-            _ => None,
+            _ => team.unfiled.as_ref(),
         }
     }
 

@@ -96,7 +96,7 @@ impl State {
     fn status_of(&self, team: &Team, call: &Call) -> Result<MeshStatus> {
         let state = match (&team.following, self.teams.link(team).map(|link| &link.line)) {
             (Following::Ended(_), _) | (_, Some(Line::Down { lasting: true, .. })) => LinkState::Failed,
-            (_, Some(Line::Down { .. })) => LinkState::Offline,
+            _ if self.teams.trouble(team).is_some() => LinkState::Offline,
             _ if !team.is_live() => LinkState::Connecting,
             _ if team.me().is_err() => LinkState::Failed,
             _ => LinkState::Connected,

@@ -132,6 +132,7 @@ impl Team {
             applied: cursor(mesh, id)?.seq,
             roster: Arc::default(),
             changed: BTreeSet::new(),
+            unfiled: None,
             following: Following::No,
             attempt: 0,
             outbox: Default::default(),
