@@ -73,6 +73,7 @@ impl Sending {
         let question = reply_to.map(|question| state.visible(&call.caller, question)).transpose()?;
         let way = state.way(call, &to, question.as_ref().and_then(|(_, asked)| asked.message.mesh.as_ref()))?;
         state.check_way(sender, &way)?;
+        state.check_not_withdrawn(id)?;
         let why_held = state.why_hold(sender.id, &way, &text)?;
         let (answers, may_repeat) = (question.as_ref().map(|(_, asked)| asked), supersedes.is_some());
         let chain =

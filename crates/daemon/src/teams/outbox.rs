@@ -267,9 +267,25 @@ impl State {
             .transpose()
     }
 
-    /// Notes that a letter is not to be sent, if it still waits. The hub may have it all the same.
+    /// Notes that a letter is not to be sent, if it still waits, and erases its text. The hub may have it
+    /// all the same.
     pub fn withdraw(&self, tx: &Tx, id: Id) -> Result<()> {
-        tx.db.run("UPDATE outbox SET refusal = ?2 WHERE id = ?1", &[&id, &taken_back().message]).map(drop)
+        let Some((_, Flight { outgoing, .. })) = self.flight(id) else { return Ok(()) };
+        let mut erased = outgoing.clone();
+        if let Content::Mail(mail) = &mut erased.content {
+            mail.text.clear();
+        }
+        let sql = "UPDATE outbox SET refusal = ?2, outgoing = ?3 WHERE id = ?1";
+        tx.db.run(sql, &[&id, &taken_back().message, &wire::encode(&erased)]).map(drop)
+    }
+
+    /// Refuses a retry of a message that was taken back while it was queued, which would bring it back.
+    pub fn check_not_withdrawn(&self, id: Id) -> Result<()> {
+        let sql = "SELECT id FROM outbox WHERE id = ?1 AND refusal = ?2";
+        match self.mesh.db.one::<Id>(sql, &[&id, &taken_back().message])? {
+            Some(_) => Err(Code::Conflict.error(format!("{id} was taken back"), "To send it again, use a new key.")),
+            None => Ok(()),
+        }
     }
 
     /// What follows the commit of [`Self::withdraw`].
