@@ -8,6 +8,7 @@ use agentmoot_protocol::{Code, Id, Kind, Level, Message, Priority, Result, Seq, 
 use agentmoot_team::{Content, Letter, Mail, News, PeerId, PlaceId, Record, Sender, UserId};
 
 use super::Team;
+use super::outbox::Flight;
 use crate::link::Item;
 use crate::mail::{notice, store, tell};
 use crate::state::State;
@@ -46,7 +47,18 @@ impl State {
         if !team.is_me(envelope.sender.machine.id) {
             return Ok(None);
         }
+        self.report_left_out(tx, team, &envelope)?;
         team.drop_stored(tx, envelope.id).map(|()| Some(envelope.id))
+    }
+
+    /// Tells a local sender of each recipient that had gone before its letter left.
+    fn report_left_out(&self, tx: &mut Tx, team: &Team, Envelope { id, to, .. }: &Envelope) -> Result<()> {
+        let Some(Flight { outgoing, .. }) = team.outbox.get(*id) else { return Ok(()) };
+        let left_out = outgoing.to.iter().filter(|place| !to.contains(place));
+        left_out.filter_map(|place| team.roster.address_of(PeerId(place.0))).try_for_each(|gone| {
+            let news = News::Removed { agent: gone.name().clone(), messages: vec![*id], count: 1, last: *id };
+            tell(self, tx, outgoing.sender, &news)
+        })
     }
 
     /// Tells the person here, and the sender there.

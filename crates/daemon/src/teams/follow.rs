@@ -163,8 +163,7 @@ fn file_run(state: &State, group: &mut Group, team: &Team, run: Run) -> Option<E
     team.cursor.set(filed.is_ok().then_some(through));
     Some(Box::new(move |state, committed| match committed.clone().and(filed) {
         Ok((roster, own)) => {
-            state.teams.all.entry(id).and_modify(|team| team.unfiled = None);
-            state.teams.all.entry(id).and_modify(|team| team.applied = through.seq);
+            state.teams.all.entry(id).and_modify(|team| (team.applied, team.unfiled) = (through.seq, None));
             if let Some((roster, team)) = roster.zip(state.teams.all.get_mut(&id)) {
                 team.adopt(roster);
                 state.rosters_changed();

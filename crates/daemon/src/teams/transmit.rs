@@ -1,12 +1,14 @@
 //! Sends each hub what waits for it: first the agents, then other deeds, then the letters.
 
+use std::borrow::Cow;
+
 use agentmoot_crypto::Signed;
 use agentmoot_hub::Group;
 use agentmoot_protocol::{Id, Seq, wire};
 use agentmoot_team::link::Up;
-use agentmoot_team::{Act, Deed, Record};
+use agentmoot_team::{Act, Deed, PeerId, Record};
 
-use super::{Following, Team, TeamId};
+use super::{Following, Outgoing, Team, TeamId};
 use crate::chores::Chore;
 use crate::link::{Line, Link};
 use crate::state::State;
@@ -24,6 +26,16 @@ impl Team {
     /// How far the log had been read when a record was made.
     pub(super) fn made_at(&self, id: Id) -> Option<Seq> {
         self.outbox.made_at(id).or_else(|| self.errands.iter().find(|errand| errand.id == id)?.made_at)
+    }
+
+    /// A letter without the people and agents that have gone since it was sent, unless that leaves nobody.
+    fn for_those_left<'a>(&self, outgoing: &'a Outgoing) -> Cow<'a, Outgoing> {
+        let has_gone = |peer| self.roster.address_of(peer).is_some() && self.roster.machines_of(peer).is_empty();
+        let to: Vec<_> = outgoing.to.iter().copied().filter(|place| !has_gone(PeerId(place.0))).collect();
+        match (1..outgoing.to.len()).contains(&to.len()) {
+            true => Cow::Owned(Outgoing { to, ..outgoing.clone() }),
+            false => Cow::Borrowed(outgoing),
+        }
     }
 
     /// Returns the record's digest.
@@ -96,6 +108,7 @@ impl State {
     fn submit_letters(&self, team: &mut Team, link: &Link) {
         let (mut outbox, mut unsendable) = (std::mem::take(&mut team.outbox), Vec::new());
         outbox.transmit(team.seq(), |outgoing| {
+            let outgoing = &*team.for_those_left(outgoing);
             let (id, from) = (outgoing.id, self.author(outgoing.sender));
             let letter = team
                 .me()
