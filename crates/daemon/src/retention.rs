@@ -6,6 +6,7 @@ use agentmoot_protocol::{Seq, Span, Timestamp};
 use crate::chores::Chore;
 use crate::settings::Settings;
 use crate::state::State;
+use crate::teams::replays;
 use crate::writer::Effect;
 
 const INTERVAL: Span = Span::seconds(3600);
@@ -21,8 +22,12 @@ pub fn prune(state: &State, group: &mut Group) -> Effect {
     let step = Settings::load(&state.home).and_then(|settings| {
         let cutoff: Timestamp = state.now - settings.history.keep;
         let next = group.change(|tx| {
-            let next =
-                retention::prune(tx, state.chores.pruning.0, cutoff, |seq, post| is_unread_direct(state, seq, post))?;
+            let mut remnants = Vec::new();
+            let next = retention::prune(tx, state.chores.pruning.0, cutoff, |seq, post| {
+                remnants.extend(replays::remnant(post));
+                is_unread_direct(state, seq, post)
+            })?;
+            replays::remember(tx, &remnants)?;
             if next.is_none() && state.chores.pruning.0 != Seq::START {
                 state.agents.values().try_for_each(|agent| agent.mailbox.prune_marks(tx))?;
             }

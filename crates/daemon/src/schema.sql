@@ -95,6 +95,12 @@ CREATE TABLE unaccepted (
     PRIMARY KEY (team, user, seq)
 ) STRICT;
 
+-- One row for each of the latest team messages that were pruned.
+CREATE TABLE pruned (
+    position INTEGER PRIMARY KEY,
+    remnant TEXT NOT NULL UNIQUE
+) STRICT;
+
 -- Users about whose level the person has been asked.
 CREATE TABLE contacts (
     team INTEGER NOT NULL,

@@ -9,7 +9,12 @@ const STEP: usize = 200;
 
 /// Prunes some of the entries after `after` that are older than `cutoff`, sparing the posts that
 /// `keep` asks for. Returns where to go on from, or `None` when nothing older is left.
-pub fn prune(tx: &mut Tx, after: Seq, cutoff: Timestamp, keep: impl Fn(Seq, &Post) -> bool) -> Result<Option<Seq>> {
+pub fn prune(
+    tx: &mut Tx,
+    after: Seq,
+    cutoff: Timestamp,
+    mut keep: impl FnMut(Seq, &Post) -> bool,
+) -> Result<Option<Seq>> {
     let mut last = None;
     for entry in log::after(tx, after).take(STEP) {
         let entry = entry?;

@@ -117,6 +117,8 @@ pub const LINK_WINDOW: usize = 4 * MIB;
 pub const OUTBOX: usize = 64 * MIB;
 /// Mail that waits until a changed key is accepted, for one user. Past this, its sender is refused.
 pub const UNACCEPTED: usize = 16 * MIB;
+/// Pruned team messages that a machine still knows, should a hub play them again. Each takes 50 bytes.
+pub const PRUNED_LETTERS: usize = 1_000_000;
 /// Agents of one machine, machines of one user, and channels or groups that one user made, in a team.
 pub const AGENTS: usize = 1_000;
 pub const MACHINES: usize = 64;

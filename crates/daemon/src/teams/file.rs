@@ -9,6 +9,7 @@ use agentmoot_team::{Content, Letter, Mail, News, PeerId, PlaceId, Record, Sende
 
 use super::Team;
 use super::outbox::Flight;
+use super::replays::{remnant, was_pruned};
 use crate::link::Item;
 use crate::mail::{notice, store, tell};
 use crate::state::State;
@@ -106,11 +107,17 @@ impl State {
         if replaced.is_some_and(|(_, earlier)| earlier.sender != post.sender) {
             post.message.supersedes = None;
         }
-        if let Some((_, earlier)) = posts::find(tx, envelope.id)? {
-            if earlier.origin.is_some() && earlier.message.from == post.message.from {
-                return Ok(());
-            }
-            return self.refuse(tx, team, envelope, &Code::Conflict.error("another message has its id", ""));
+        let signed_as = |post: &Post| (post.message.from.clone(), post.message.at);
+        let is_replayed = match posts::find(tx, envelope.id)? {
+            None => was_pruned(tx, &post)?,
+            Some((_, earlier)) if earlier.sender == post.sender && remnant(&earlier) == remnant(&post) => true,
+            // A machine that has joined again reads the log anew.
+            Some((_, earlier)) if earlier.origin.is_some() && signed_as(&earlier) == signed_as(&post) => return Ok(()),
+            Some(_) => return self.refuse(tx, team, envelope, &Code::Conflict.error("another message has its id", "")),
+        };
+        if is_replayed {
+            let what = format!("the message {} from {}", envelope.id, post.message.from);
+            return self.alarm(tx, team, envelope.seq, &what, &Code::Untrusted.error("it has come before", ""));
         }
         if team.is_unaccepted(user) {
             return self.hold(tx, team, envelope, &post);

@@ -15,6 +15,7 @@ mod follow;
 pub mod levels;
 pub mod members;
 mod outbox;
+pub mod replays;
 mod scope;
 pub mod status;
 mod stored;
