@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
 
 use agentmoot_crypto::PublicKey;
 use agentmoot_protocol::{Code, Error, Name, limits, wire};
@@ -17,6 +18,8 @@ use crate::feed::Reading;
 
 pub struct Link {
     pub key: PublicKey,
+    /// When it logged in.
+    pub since: Instant,
     /// The meshes that it follows.
     pub meshes: watch::Sender<BTreeSet<Name>>,
     /// There is something to send.
@@ -99,7 +102,7 @@ impl Queue {
 impl Link {
     pub fn new(key: PublicKey) -> Self {
         let (stirred, ended) = (Notify::new(), Notify::new());
-        Self { key, meshes: watch::Sender::default(), stirred, ended, queue: Mutex::default() }
+        Self { key, since: Instant::now(), meshes: watch::Sender::default(), stirred, ended, queue: Mutex::default() }
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {

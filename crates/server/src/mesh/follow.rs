@@ -27,6 +27,7 @@ impl Mesh {
                 "Ask who runs the hub whether it was restored from a backup.",
             ));
         }
+        self.followers.check_newest(machine.id, link)?;
         self.acks.rewind(machine.id, after.seq);
         self.followers.add(&self.roster, machine, link, after.seq, terms);
         Ok(())

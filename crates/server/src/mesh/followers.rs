@@ -52,15 +52,17 @@ impl Followers {
         self.all[&machine].void >= Some(attempt)
     }
 
+    /// Refuses a link whose request was so long on its way that its successor follows already.
+    pub fn check_newest(&self, machine: MachineId, link: &Link) -> Result<(), Error> {
+        let is_late = self.all.get(&machine).is_some_and(|follower| follower.link.since > link.since);
+        if is_late { Err(superseded()) } else { Ok(()) }
+    }
+
     pub fn add(&mut self, roster: &Roster, machine: &Machine, link: &Arc<Link>, after: Seq, terms: &Terms) {
         let mesh = self.feed.name.clone();
         let old = self.take(machine.id);
         if let Some(old) = old.as_ref().filter(|old| !Arc::ptr_eq(&old.link, link)) {
-            let error = Code::NameTaken.error(
-                "another connection follows the mesh with this machine's key",
-                "If two machines share a key, give one its own with `moot machine invite`.",
-            );
-            old.link.restart(&mesh, &Down::Ended { mesh: mesh.clone(), error });
+            old.link.restart(&mesh, &Down::Ended { mesh: mesh.clone(), error: superseded() });
         }
         let reading = Arc::new(Reading::new(self.feed.clone(), roster.user_of(machine).clone(), machine.id, after));
         link.restart(&mesh, &Down::Following { mesh: mesh.clone(), head: self.head.seq, terms: terms.clone() });
@@ -156,4 +158,11 @@ impl Followers {
         self.held_back = 0;
         self.all.values().for_each(|follower| follower.link.release(&follower.reading, self.head));
     }
+}
+
+fn superseded() -> Error {
+    Code::NameTaken.error(
+        "another connection follows the mesh with this machine's key",
+        "If two machines share a key, give one its own with `moot machine invite`.",
+    )
 }

@@ -32,6 +32,20 @@ fn a_cursor_must_be_of_this_log_and_a_stranger_cannot_tell_a_mesh_from_none() {
 }
 
 #[test]
+fn a_request_that_comes_late_on_an_old_connection_does_not_end_the_new_following() {
+    on_both(|hub| {
+        let ([ann], channel) = team(hub);
+        let mut old = Wire::logged_in(hub, &ann.key);
+        old.send(&Up::Knock { mesh: TEAM });
+        assert!(matches!(old.next(), Down::Door { .. }));
+        let mut new = Machine::following(hub, &ann.key, ann.roster.root);
+        old.send(&Up::Follow { mesh: TEAM, after: ann.cursor });
+        assert!(matches!(old.next(), Down::Ended { error, .. } if error.code == Code::NameTaken));
+        new.say(channel, "still here");
+    });
+}
+
+#[test]
 fn a_new_following_ends_the_old_and_the_others_hear_nothing_of_it() {
     on_both(|hub| {
         let ([mut ann, mut old], channel) = team(hub);
