@@ -27,6 +27,11 @@ use crate::socket::{Job, Jobs};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LinkId(pub u64);
 
+impl LinkId {
+    /// Links count from 1.
+    const NONE: Self = Self(0);
+}
+
 pub enum News {
     /// Logged in. What is sent here goes out on this connection or not at all.
     Up(mpsc::UnboundedSender<Up>),
@@ -65,6 +70,12 @@ impl Link {
             // The news that the connection has ended is on its way.
             let _ = frames.send(frame);
         }
+    }
+
+    /// Hangs up for good, and has no more news. Only a new link tries again.
+    pub fn give_up(&mut self, error: Error) {
+        self.task.abort();
+        (self.id, self.line) = (LinkId::NONE, Line::Down { error, lasting: true });
     }
 
     /// Someone needs the hub, so a link that is down tries again now, even after a lasting error.

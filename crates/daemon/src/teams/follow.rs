@@ -123,9 +123,17 @@ fn retracts_unsent(state: &State, team: &Team, record: Id) -> bool {
     matches!(content, Some(Content::Retraction(message)) if matches!(posts::find(&state.mesh, *message), Ok(None)))
 }
 
-/// The hub has ended the following. Queued mail is refused only if the signed roster shows that it can never go.
+/// The hub has ended the following. If it has turned this machine away, queued mail can never go.
 fn end(state: &State, group: &mut Group, team: &Team, error: Error) -> Effect {
+    // A machine that was away when it was removed is not shown the deed, and has only the hub's word.
+    let hearsay = || {
+        let name = team.name();
+        let hint = format!("If it was removed, `moot mesh leave {name} --force` forgets the team.");
+        Code::Forbidden.error(format!("the hub says that this machine is not in {name}"), hint)
+    };
     let removal = team.me().err().filter(|error| error.code == Code::Forbidden);
+    let removal = removal.or_else(|| (error.code == Code::Forbidden).then(hearsay));
+    let hub = team.membership.hub.identity;
     let (id, error) = (team.id, removal.clone().unwrap_or(error));
     tracing::warn!(%error, "a team's log has ended");
     // It is said once, not again after each start.
@@ -137,8 +145,12 @@ fn end(state: &State, group: &mut Group, team: &Team, error: Error) -> Effect {
         rejected.into_iter().for_each(|rejected| rejected(state, committed));
         state.teams.all.entry(id).and_modify(|team| {
             team.lose_link();
-            team.following = Following::Ended(error);
+            team.following = Following::Ended(error.clone());
         });
+        let is_out = |team: &Team| matches!(&team.following, Following::Ended(why) if why.code == Code::Forbidden);
+        if state.teams.on(hub).all(is_out) {
+            state.teams.links.entry(hub).and_modify(|link| link.give_up(error));
+        }
         state.progressed(id);
     })
 }
