@@ -1,9 +1,17 @@
 //! Machines of several people, through a real hub.
 
+mod dishonest;
 mod levels;
+mod links;
+mod meshes;
 mod names;
+mod network;
+mod offline;
 mod races;
 mod rights;
+mod secrecy;
+mod stage;
+mod truth;
 
 use crate::harness::Hub;
 
