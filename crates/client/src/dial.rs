@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use agentmoot_host::{Home, Program, file, socket};
+use agentmoot_host::{Home, Program, desktop, file, socket};
 use agentmoot_protocol::render::Reader;
 use agentmoot_protocol::wire::{Hello, Role};
 use agentmoot_protocol::{Code, Error, Name, Result, limits};
@@ -68,10 +68,11 @@ impl Dial {
 
     /// Returns the daemon's first line, which it prints when it listens or has failed.
     ///
-    /// It gets nothing of this process's environment, which may hold an agent's keys.
+    /// Of this process's environment, which may hold an agent's keys, it gets only the way to the desktop.
     fn spawn(&self, program: &Program) -> io::Result<String> {
         let mut command = Command::new(&program.path);
         command.args(["daemon", "run", "--detach", "--json"]).env_clear().envs([self.home.variable()]).current_dir("/");
+        command.envs(std::env::var_os(desktop::BUS).map(|bus| (desktop::BUS, bus)));
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let line = child.stdout.take().and_then(|output| BufReader::new(output).lines().next()).transpose();
         child.wait()?;

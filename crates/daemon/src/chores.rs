@@ -7,7 +7,7 @@ use agentmoot_protocol::Timestamp;
 
 use crate::state::State;
 use crate::writer::{Effect, then};
-use crate::{agents, audit, guards, mail, retention, routes, teams};
+use crate::{agents, approvals, audit, guards, mail, retention, routes, teams};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Chore {
@@ -23,6 +23,8 @@ pub enum Chore {
     /// The same, with every count of refusals so far.
     AuditAll,
     PruneAudit,
+    /// Tell the desktops that something waits for approval.
+    Notify,
     /// Save the letters that a hub has not taken in time.
     Spill,
     /// Tell the hubs how far their logs are on this disk.
@@ -70,6 +72,7 @@ pub fn prepare(state: &mut State, group: &mut Group) -> Vec<Effect> {
         Chore::AuditAll => audit::flush(state, group, true),
         Chore::PruneAudit => audit::prune(state, group),
         Chore::TellTrips => guards::tell_trips(state, group),
+        Chore::Notify => approvals::notify(),
         Chore::Spill => teams::spill(state, group),
         Chore::Acknowledge => teams::acknowledge(state, group),
         Chore::Announce => teams::announce(),

@@ -68,7 +68,7 @@ fn own() -> Vec<Route> {
         change(teams::members::verify),
         change(teams::levels::set),
         live(teams::levels::show),
-        live(approvals::list),
+        Route::new(approvals::list),
         Route::new(approvals::approve),
         Route::new(approvals::deny),
         Route::new(approvals::ask),

@@ -108,6 +108,10 @@ settings! {
         #[serde(deserialize_with = "with_unit")]
         keep: Span = Span::days(30);
     }
+    notify: Notify {
+        /// auto for a desktop notification, off, or a program that takes a title and a body
+        command: String = "auto".into();
+    }
 }
 
 /// A bare `90` is seconds elsewhere. Here it would mean days, and delete almost everything.

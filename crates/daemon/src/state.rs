@@ -13,6 +13,7 @@ use agentmoot_protocol::wire::{Build, Origin, Response, Ticket, Wake};
 use agentmoot_protocol::{Address, Error, Id, Kind, Name, Result, Seq, Timestamp};
 
 use crate::agents::Agent;
+use crate::approvals::Attention;
 use crate::audit::Audit;
 use crate::calls::{Caller, Parked};
 use crate::chores::{Chore, Chores};
@@ -42,6 +43,7 @@ pub struct State {
     pub awaiting: HashMap<Id, Vec<(Timestamp, Parked)>>,
     pub teams: Teams,
     pub audit: Audit,
+    pub attention: Attention,
     /// Those in force, with the preset applied.
     pub settings: Settings,
     pub settings_file: settings::Watch,
@@ -120,6 +122,7 @@ impl State {
             parked: Vec::new(),
             awaiting: HashMap::new(),
             audit: Audit::open(&mesh, &home, teams.salt)?,
+            attention: Attention::default(),
             teams,
             settings: Settings::default(),
             settings_file: settings::Watch::new(&home),
@@ -210,6 +213,7 @@ impl State {
             vital(self.attend(member));
         }
         self.transmit();
+        self.plan_attention();
         self.flush();
     }
 

@@ -1,6 +1,7 @@
 //! What moot needs of the machine: its folders, files, processes, sockets and projects.
 //! Everything that is particular to an operating system lives here.
 
+pub mod desktop;
 pub mod file;
 mod home;
 mod process;

@@ -1,7 +1,7 @@
 //! The frames between a daemon and a hub: one a binary WebSocket message at [`PATH`], in MessagePack
 //! with named fields. Unknown fields are ignored. `docs/protocol.md` tells the steps.
 
-use agentmoot_crypto::{Fingerprint, Purpose, Signed};
+use agentmoot_crypto::{Fingerprint, Purpose, Sealed, Signed};
 use agentmoot_protocol::ops::agents::Peer;
 use agentmoot_protocol::ops::mail::Progress;
 use agentmoot_protocol::{Code, Error, Id, Name, Result, Seq, Span, Timestamp};
@@ -255,6 +255,11 @@ pub enum Note {
     Traced {
         id: Id,
         recipients: Vec<Progress>,
+    },
+    /// For one other machine of the signer's own user, about their approvals. An answer has its question's id.
+    Sealed {
+        id: Id,
+        content: Sealed,
     },
 }
 

@@ -105,9 +105,7 @@ fn records() -> String {
         News::Unaccepted { message: ID, user: NAME },
         News::Unreadable { message: ID, user: NAME },
     ];
-    // Sealing is random, so only the shape of its result is fixed.
-    let sealed = std::collections::BTreeMap::from([("wraps", Bytes::new(&[3; 80])), ("text", Bytes::new(&[4; 17]))]);
-    let sealed = Body::Sealed { readers: vec![MachineId(SEQ)], content: wire::decode(&wire::encode(&sealed)).unwrap() };
+    let sealed = Body::Sealed { readers: vec![MachineId(SEQ)], content: sealed() };
     let plain = Mail { text: "hi".into(), at: AT, ..Mail::default() };
     let letter = Letter { id: ID, from: Author::Moot, to: vec![PlaceId(SEQ)], version: SCOPE, body: sealed.clone() };
     let founding = Deed { id: ID, act: acts()[0].clone() }.found(&key()).1;
@@ -152,7 +150,21 @@ fn notes() -> String {
     let steps = vec![Step { state: State::Read, at: AT }];
     let recipients =
         vec![Progress { address, state: State::Read, reason: None, steps, answer: Some(ID), too_late: false }];
-    lines("note", [Note::Agents(vec![peer]), Note::Trace { id: ID, message: ID }, Note::Traced { id: ID, recipients }])
+    lines(
+        "note",
+        [
+            Note::Agents(vec![peer]),
+            Note::Trace { id: ID, message: ID },
+            Note::Traced { id: ID, recipients },
+            Note::Sealed { id: ID, content: sealed() },
+        ],
+    )
+}
+
+/// Sealing is random, so only the shape of its result is fixed.
+fn sealed() -> agentmoot_crypto::Sealed {
+    let parts = std::collections::BTreeMap::from([("wraps", Bytes::new(&[3; 80])), ("text", Bytes::new(&[4; 17]))]);
+    wire::decode(&wire::encode(&parts)).unwrap()
 }
 
 fn frames() -> String {

@@ -3,14 +3,15 @@
 use agentmoot_hub::{Group, MemberId, Post, Tx, members};
 use agentmoot_protocol::ops::approvals::{Approve, Decided, Deny, Verdict};
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
-use agentmoot_protocol::{Code, Id, Kind, Message, Place, Priority, Result, Targets, wire};
+use agentmoot_protocol::{Code, Error, Id, Kind, Message, Place, Priority, Result, Targets, wire};
 
-use super::{Approval, End, Request, find};
+use super::{Approval, End, Request, elsewhere, find};
 use crate::calls::{Call, Progress, Step};
 use crate::mail::{notice, store};
 use crate::state::State;
 
 /// A person's word on one approval.
+#[derive(Clone)]
 pub struct Decision {
     pub id: Id,
     pub verdict: Verdict,
@@ -38,7 +39,10 @@ pub fn deny(state: &State, group: &mut Group, call: &Call, Deny { approval, note
 }
 
 fn answer(state: &State, group: &mut Group, decision: Decision) -> Result<Step> {
-    let decided = state.decide(group, decision)?;
+    let decided = match state.decide(group, decision.clone()) {
+        Err(unknown) if unknown.code == Code::NotFound => return Ok(elsewhere::decide(decision, unknown)),
+        decided => decided?,
+    };
     Ok(Box::new(move |state, _| {
         state.resume(decided.id);
         Ok(Progress::Done(wire::encode(&decided)))
@@ -47,7 +51,7 @@ fn answer(state: &State, group: &mut Group, decision: Decision) -> Result<Step> 
 
 impl State {
     /// If what was approved cannot be done now, this fails and the approval goes on waiting. After the
-    /// commit, the calls that await its id must be resumed.
+    /// commit, the calls that await its id must be resumed. `not_found` means only that it is not here.
     pub fn decide(&self, group: &mut Group, Decision { id, verdict, note, key, by }: Decision) -> Result<Decided> {
         let unknown =
             || Code::NotFound.error(format!("nothing with the id {id} waits"), "`moot approvals` shows what does.");
@@ -61,7 +65,12 @@ impl State {
                 return Err(Code::Conflict
                     .error(format!("{id} waits no more: {}", end.reason), "`moot approvals` shows what does."));
             }
-            (None, Request::Message { draft, .. }) if verdict == Verdict::Approved => self.vet_held(group, draft)?,
+            (None, Request::Message { draft, .. }) if verdict == Verdict::Approved => {
+                let gone = |error: Error| {
+                    if error.code == Code::NotFound { Error { code: Code::Conflict, ..error } } else { error }
+                };
+                self.vet_held(group, draft).map_err(gone)?;
+            }
             (None, _) => {}
         }
         self.outdated.set(true);

@@ -3,22 +3,25 @@
 //! Each is a row until it is decided, which happens once. The row then stays for a while with nobody's
 //! words in it, so that its id is not used again and `trace` can say what became of it.
 
+mod attention;
 mod credentials;
 mod decide;
+mod elsewhere;
 pub mod grants;
 mod posture;
 mod questions;
 
 use agentmoot_hub::{MemberId, Mesh, RoomId, Tx};
-use agentmoot_protocol::ops::approvals::{Approvals, Pending, PendingKind, Queue, Verdict};
+use agentmoot_protocol::ops::approvals::{Pending, PendingKind, Verdict};
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::{Code, Id, Level, Result, Span, Target, Timestamp, limits, wire};
 use serde::{Deserialize, Serialize};
 
+pub use self::attention::{Attention, notify};
 pub use self::decide::{approve, deny};
+pub use self::elsewhere::{Word, hear, list};
 pub use self::posture::set_posture;
 pub use self::questions::ask;
-use crate::calls::Call;
 use crate::mail::Draft;
 use crate::state::State;
 
@@ -128,10 +131,6 @@ fn waiting(mesh: &Mesh) -> Result<Vec<Approval>> {
     mesh.db.all(sql, &[])?.into_iter().map(approval).collect()
 }
 
-pub fn list(state: &mut State, _: &mut Call, _: &Approvals) -> Result<Queue> {
-    Ok(Queue { pending: state.waiting_here()? })
-}
-
 impl State {
     /// Everything that waits on this machine, oldest first.
     pub fn waiting_here(&self) -> Result<Vec<Pending>> {
@@ -159,6 +158,7 @@ impl State {
         }
         let sql = "INSERT INTO approvals (id, key, at, member, request) VALUES (?1, ?2, ?3, ?4, ?5)";
         tx.db.run(sql, &[&id, &key, &tx.now, &member, &bytes])?;
+        self.call_for_attention();
         self.audit(tx, Note::new(AuditKind::Held, self.actor(member), "approvals", request.summary()).about(id))
     }
 
@@ -195,6 +195,6 @@ impl State {
             Request::Level { .. } => (PendingKind::Level, None),
             Request::Operation { arguments, .. } => (PendingKind::Operation, Some(arguments)),
         };
-        Some(Pending { id, kind, from: self.address_of(member)?, at, summary, text })
+        Some(Pending { id, kind, machine: None, from: self.address_of(member)?, at, summary, text })
     }
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use agentmoot_crypto::Fingerprint;
+use agentmoot_crypto::{Fingerprint, Signed};
 use agentmoot_hub::{Group, RoomId, Tx, posts, rooms};
 use agentmoot_protocol::{Code, Error, Id, Name, Priority, Result, Seq, Span, limits, quote, wire};
 use agentmoot_team::link::{Down, Note, Up};
 use agentmoot_team::{Content, PlaceId, Record, Roster};
 
 use super::{Following, Membership, Team, TeamId, stored};
+use crate::approvals;
 use crate::chores::Chore;
 use crate::link::{Item, Line, LinkId, News, Run};
 use crate::mail::notice;
@@ -85,16 +86,7 @@ fn on_frame(state: &State, group: &mut Group, team: &Team, frame: Down) -> Effec
                 team.start_over();
             });
         }),
-        Down::Note { note, .. } => then(move |state| {
-            let Ok(team) = state.teams.get(id) else { return };
-            let Some(from) = team.roster.machine_of(note.signer).map(|machine| machine.id) else { return };
-            match note.verify(team.roster.root) {
-                Ok(Note::Agents(cards)) => state.take_cards(id, from, cards),
-                Ok(Note::Trace { id: survey, message }) => state.answer_survey(team, from, survey, message),
-                Ok(Note::Traced { id: survey, recipients }) => state.surveyed(survey, from, Ok(recipients)),
-                Err(error) => tracing::warn!(%error, "a note was ignored"),
-            }
-        }),
+        Down::Note { note, .. } => on_note(state, group, team, &note).unwrap_or_else(|| then(|_| {})),
         Down::Gone { machine, .. } => then(move |state| {
             if let Ok(team) = state.teams.get_mut(id)
                 && team.cards.remove(&machine).is_some()
@@ -102,9 +94,30 @@ fn on_frame(state: &State, group: &mut Group, team: &Team, frame: Down) -> Effec
                 team.gone.insert(machine, state.now);
             }
         }),
-        Down::Absent { machine, id: survey, has, .. } => then(move |state| state.surveyed(survey, machine, Err(has))),
+        Down::Absent { machine, id: survey, has, .. } => then(move |state| {
+            state.teams.whispers.hear(survey, machine, Err(has));
+            state.surveyed(survey, machine, Err(has));
+        }),
         _ => then(|_| {}),
     }
+}
+
+/// `None` for one that is to be ignored.
+fn on_note(state: &State, group: &mut Group, team: &Team, note: &Signed<Note>) -> Option<Effect> {
+    let signer = team.roster.machine_of(note.signer)?;
+    let (id, from) = (team.id, signer.id);
+    Some(
+        match note.verify(team.roster.root).inspect_err(|error| tracing::warn!(%error, "a note was ignored")).ok()? {
+            Note::Agents(cards) => then(move |state| state.take_cards(id, from, cards)),
+            Note::Trace { id: survey, message } => then(move |state| {
+                state.teams.get(id).into_iter().for_each(|team| state.answer_survey(team, from, survey, message));
+            }),
+            Note::Traced { id: survey, recipients } => then(move |state| state.surveyed(survey, from, Ok(recipients))),
+            Note::Sealed { id, content } => {
+                approvals::hear(state, group, team, signer, id, team.overhear(signer, id, &content)?)
+            }
+        },
+    )
 }
 
 /// A record needs sending no more.

@@ -15,8 +15,10 @@ mod follow;
 pub mod levels;
 pub mod members;
 mod outbox;
+mod poll;
 pub mod replays;
 mod scope;
+mod siblings;
 pub mod status;
 mod stored;
 mod survey;
@@ -38,7 +40,9 @@ pub use self::agents::announce;
 pub use self::follow::{acknowledge, hear};
 pub use self::levels::Levels;
 pub use self::outbox::{Outgoing, spill};
+pub use self::poll::Poll;
 pub use self::scope::only;
+pub use self::siblings::Asked;
 pub use self::stored::{Membership, machine_key};
 pub use self::survey::Survey;
 pub use self::transmit::refuse_unsendable;
@@ -81,7 +85,8 @@ pub struct Teams {
     links: HashMap<Fingerprint, Link>,
     links_made: u64,
     jobs: Option<Jobs>,
-    surveys: survey::Surveys,
+    surveys: poll::Polls<Vec<agentmoot_protocol::ops::mail::Progress>>,
+    pub whispers: poll::Polls<crate::approvals::Word>,
 }
 
 pub struct Team {

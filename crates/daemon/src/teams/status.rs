@@ -51,7 +51,7 @@ pub fn status(state: &State, _: &mut Group, call: &Call, _: StatusOfMeshes) -> R
                     place.insert(Probe { survey, sent: Instant::now(), round_trip_ms: None })
                 }
             };
-            if probe.survey.was_answered() {
+            if !probe.survey.heard().is_empty() {
                 // There and back twice: the question, and its answer.
                 probe.round_trip_ms.get_or_insert(probe.sent.elapsed().as_micros() as f64 / 2000.0);
             } else if let Some(Progress::Await(id, _)) = probe.survey.pending(state.now).filter(|_| state.now < until) {

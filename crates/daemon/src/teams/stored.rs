@@ -80,6 +80,7 @@ impl Teams {
             links_made: 0,
             jobs: None,
             surveys: Default::default(),
+            whispers: Default::default(),
         })
     }
 

@@ -1,51 +1,26 @@
 //! How far a team message has come on other machines. Each is asked, and signs its answer, so the
 //! message's own path carries no receipts and a hub can forge none.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::rc::{Rc, Weak};
+use std::collections::BTreeSet;
 
 use agentmoot_crypto::Signed;
 use agentmoot_hub::{MemberId, Post, posts};
 use agentmoot_protocol::ops::mail::{self, Progress as Way};
-use agentmoot_protocol::{Id, Level, Result, Seq, State as Reached, Timestamp, limits, quote};
+use agentmoot_protocol::{Id, Level, Result, Seq, State as Reached, limits, quote};
 use agentmoot_team::link::{Note, Up};
 use agentmoot_team::{MachineId, PeerId};
 
-use super::Team;
 use super::agents::fitting;
-use crate::calls::Progress;
+use super::{Poll, Team};
 use crate::state::State;
 
-/// A machine's word on its recipients, or else the hub's on how far that machine has the log.
-type Heard = BTreeMap<MachineId, Result<Vec<Way>, Seq>>;
-
-#[derive(Default)]
-pub struct Surveys(HashMap<Id, Weak<RefCell<Heard>>>);
-
-/// The default asks nobody.
-#[derive(Default)]
-pub struct Survey {
-    asked: Option<(Id, BTreeSet<MachineId>, Timestamp)>,
-    heard: Rc<RefCell<Heard>>,
-}
+pub type Survey = Poll<Vec<Way>>;
 
 impl Survey {
-    /// What its call must do while answers are still to come.
-    pub fn pending(&self, now: Timestamp) -> Option<Progress> {
-        let (id, machines, until) = self.asked.as_ref()?;
-        let is_open = now < *until && machines.iter().any(|machine| !self.heard.borrow().contains_key(machine));
-        is_open.then_some(Progress::Await(*id, *until))
-    }
-
-    pub(super) fn was_answered(&self) -> bool {
-        !self.heard.borrow().is_empty()
-    }
-
     /// Where a post stands with one recipient on other machines.
     pub fn way(&self, state: &State, post: &Post, recipient: MemberId) -> Option<Way> {
         let (team, peer) = state.teams.unpack(recipient.0).map(|(team, peer)| (team, PeerId(peer)))?;
-        let (address, machines, heard) = (team.roster.address_of(peer)?, team.witnesses(peer), self.heard.borrow());
+        let (address, machines, heard) = (team.roster.address_of(peer)?, team.witnesses(peer), self.heard());
         let heard = || machines.iter().filter_map(|machine| heard.get(machine));
         let said = heard().filter_map(|answer| answer.as_ref().ok()).flatten().filter(|way| way.address == address);
         // A person with two machines has read it once either says so.
@@ -101,10 +76,7 @@ impl State {
         for to in machines.iter().copied() {
             self.teams.send(team, |mesh| Up::Relay { mesh, to, id, note: note.clone() });
         }
-        let survey = Survey { asked: Some((id, machines, self.now + limits::HUB_PATIENCE)), heard: Rc::default() };
-        self.teams.surveys.0.retain(|_, heard| heard.strong_count() > 0);
-        self.teams.surveys.0.insert(id, Rc::downgrade(&survey.heard));
-        survey
+        self.teams.surveys.open(id, machines, self.now)
     }
 
     pub(super) fn surveyed(&mut self, id: Id, machine: MachineId, mut answer: Result<Vec<Way>, Seq>) {
@@ -113,10 +85,8 @@ impl State {
             way.steps.truncate(8);
             way.steps.iter_mut().for_each(|step| step.at = step.at.clamped());
         }
-        if let Some(heard) = self.teams.surveys.0.get(&id).and_then(Weak::upgrade) {
-            heard.borrow_mut().insert(machine, answer);
-            self.resume(id);
-        }
+        self.teams.surveys.hear(id, machine, answer);
+        self.resume(id);
     }
 
     pub(super) fn answer_survey(&self, team: &Team, asker: MachineId, id: Id, message: Id) {

@@ -24,19 +24,33 @@ pub(super) const ALL: &[Entry] = &[
 pub struct Approvals {}
 
 impl Operation for Approvals {
-    const SPEC: Spec = Spec::new(Site::Daemon, "approvals", "Show what waits for your word, oldest first", "approvals");
+    const SPEC: Spec = Spec::new(
+        Site::Daemon,
+        "approvals",
+        "Show what waits for your word on all your machines, oldest first",
+        "approvals",
+    );
     type Output = Queue;
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Queue {
     pub pending: Vec<Pending>,
+    /// Your other machines that could not be asked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unreached: Vec<Address>,
+    /// Those on which more waits than is shown.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more_on: Vec<Address>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pending {
     pub id: Id,
     pub kind: PendingKind,
+    /// If it waits on another of your machines.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<Address>,
     pub from: Address,
     pub at: Timestamp,
     /// What is asked, in moot's words.
@@ -59,6 +73,11 @@ impl Render for Queue {
         for Pending { id, from, at, summary, text, .. } in &self.pending {
             page.line(format_args!("{id}  {} ago  {from} {}", (page.now - *at).rough(), quote::label(summary)));
             text.iter().for_each(|text| page.quoted(text));
+        }
+        for (what, machines) in [("More waits on", &self.more_on), ("Out of reach, so not shown:", &self.unreached)] {
+            if !machines.is_empty() {
+                page.aside(format_args!("{what} {}.", super::teams::join(machines)));
+            }
         }
         page.aside(if self.pending.is_empty() {
             "Nothing waits for you."
@@ -114,7 +133,7 @@ pub enum Verdict {
     Denied,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Decided {
     pub id: Id,
     pub verdict: Verdict,

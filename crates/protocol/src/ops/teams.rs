@@ -156,7 +156,8 @@ impl Render for Bound {
     }
 }
 
-pub(super) fn join(items: &[impl ToString]) -> String {
+/// With commas between them.
+pub fn join(items: &[impl ToString]) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 

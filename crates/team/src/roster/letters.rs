@@ -138,7 +138,7 @@ impl Roster {
     }
 
     /// Ties a seal to its mesh, sender and id, so that nobody can sign another's as their own.
-    fn context(&self, sender: &Machine, id: Id) -> Vec<u8> {
+    pub fn context(&self, sender: &Machine, id: Id) -> Vec<u8> {
         [&self.root.0[..], &sender.key.0, id.as_str().as_bytes()].concat()
     }
 }

@@ -116,7 +116,7 @@ fn approve_passes_the_guards_again_but_is_no_duplicate() {
     assert_eq!(machine.inbox("api"), ["same", "same"]);
     machine.moot("agent remove api").text();
     assert_snapshot!(machine.moot("approve").arg(&three).refusal(), @r"
-    not_found: [user]/[machine]/api has gone since the message was held
+    conflict: [user]/[machine]/api has gone since the message was held
     Run `moot deny [id]`.
     ");
     assert_eq!(pending(&machine), [three]);

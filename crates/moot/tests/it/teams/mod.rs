@@ -1,5 +1,6 @@
 //! Machines of several people, through a real hub.
 
+mod approvals;
 mod dishonest;
 mod levels;
 mod links;
