@@ -13,8 +13,9 @@ mod setup;
 
 use agentmoot_protocol::hook::{Hook, Reply};
 use agentmoot_protocol::ops::setup::Check;
+use agentmoot_protocol::prompt::{Prompt, Ruling};
 use agentmoot_protocol::wire::{Conversations, Origin, Ringing, Wake};
-use agentmoot_protocol::{Activity, Code, Result};
+use agentmoot_protocol::{Activity, Code, Id, Result};
 
 pub use self::claude::skill_files;
 pub use self::setup::{Intent, Part, SIGNATURE, Setup, apply};
@@ -55,6 +56,11 @@ pub trait Adapter: Sync {
 
     /// Reads a hook's standard input. `None` is for an event that moot has no use for.
     fn event(&self, input: &[u8]) -> Option<Event>;
+
+    /// Reads the input of a hook that can answer a permission prompt, if it may wait to do so here.
+    fn permission(&self, _input: &[u8]) -> Option<Permission> {
+        None
+    }
 
     /// How a hook that waits in the background wakes this client, if one can here.
     fn waiter(&self) -> Option<Box<dyn Session>> {
@@ -98,6 +104,11 @@ pub trait Session: Send + Sync {
 
     /// Reports what the client itself shows of the agent, for as long as it can.
     fn watch(&self, _report: &dyn Fn(Activity)) {}
+
+    /// Whether the client has a dialog open, if that can be told just now.
+    fn shows_dialog(&self) -> Option<bool> {
+        None
+    }
 }
 
 /// A hook's event in moot's words.
@@ -106,6 +117,16 @@ pub struct Event {
     pub hook: Hook,
     /// Puts moot's reply in the client's words, if there is anything to print.
     pub answer: Box<dyn FnOnce(Reply) -> Option<String>>,
+}
+
+/// A permission prompt whose dialog stays open while its hook waits.
+pub struct Permission {
+    pub origin: Origin,
+    pub prompt: Prompt,
+    /// As [`Session::shows_dialog`], for the client with this process id.
+    pub shows_dialog: fn(u32) -> Option<bool>,
+    /// Puts the person's answer in the client's words.
+    pub answer: fn(Ruling) -> String,
 }
 
 pub fn named(name: &str) -> Result<&'static dyn Adapter> {
@@ -132,6 +153,18 @@ pub fn model(input: &[u8]) -> Option<String> {
         model: String,
     }
     serde_json::from_slice(input).ok().map(|named: Named| named.model)
+}
+
+/// Stands for the tool call that a hook's input is about, alike before and after the call.
+pub fn tool_call(input: &[u8]) -> Option<Id> {
+    #[derive(serde::Deserialize)]
+    struct Call {
+        tool_name: String,
+        tool_input: serde_json::Value,
+    }
+    let mut call: Call = serde_json::from_slice(input).ok()?;
+    call.tool_input.sort_all_objects();
+    Some(Id::derived(&format!("{} {}", call.tool_name, call.tool_input)))
 }
 
 /// A variable that is set and not empty.

@@ -22,6 +22,7 @@
 
 mod dial;
 mod link;
+mod relay;
 
 use std::time::Instant;
 
@@ -59,8 +60,8 @@ impl Client {
     }
 
     /// Reports a moment in an agent's life.
-    pub fn hook(&mut self, hook: Hook, model: Option<String>) -> Result<Reply> {
-        wire::decode(&self.ask(|ticket| Request::Hook { ticket, hook, model })?)
+    pub fn hook(&mut self, hook: Hook, model: Option<String>, call: Option<Id>) -> Result<Reply> {
+        wire::decode(&self.ask(|ticket| Request::Hook { ticket, hook, model, call })?)
     }
 
     /// Marks the mail in the answers so far as read. Call it once that mail has been put to use.

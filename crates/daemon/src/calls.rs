@@ -171,6 +171,7 @@ impl State {
 
     /// Goes on with the calls that await `id`.
     pub fn resume(&mut self, id: Id) {
+        self.answer_prompt(id);
         self.awaiting.remove(&id).into_iter().flatten().for_each(|(_, parked)| self.attempt(parked));
     }
 
@@ -193,6 +194,7 @@ impl State {
     /// Forgets one call of a front, or all: it waits no more, and its mail is unread again.
     pub fn cancel(&mut self, front: FrontId, ticket: Option<Ticket>) {
         let is_meant = |of: FrontId, its: Ticket| of == front && ticket.is_none_or(|ticket| ticket == its);
+        self.withdraw_prompts(is_meant);
         self.parked.retain(|parked| !is_meant(parked.call.front, parked.call.ticket));
         self.awaiting.retain(|_, calls| {
             calls.retain(|(_, parked)| !is_meant(parked.call.front, parked.call.ticket));

@@ -16,6 +16,7 @@ pub enum Chore {
     Expire,
     Prune,
     NoteDeaths,
+    SweepPrompts,
     /// Store the guards that have tripped, and tell the person.
     TellTrips,
     /// Write the notes that wait for the audit trail.
@@ -68,6 +69,7 @@ pub fn prepare(state: &mut State, group: &mut Group) -> Vec<Effect> {
         Chore::Expire => mail::expire(state, group),
         Chore::Prune => retention::prune(state, group),
         Chore::NoteDeaths => agents::note_deaths(state, group),
+        Chore::SweepPrompts => approvals::prompts::sweep(state, group),
         Chore::Audit => audit::flush(state, group, false),
         Chore::AuditAll => audit::flush(state, group, true),
         Chore::PruneAudit => audit::prune(state, group),

@@ -14,6 +14,7 @@ use agentmoot_protocol::{Address, Error, Id, Kind, Name, Result, Seq, Timestamp}
 
 use crate::agents::Agent;
 use crate::approvals::Attention;
+use crate::approvals::prompts::Prompts;
 use crate::audit::Audit;
 use crate::calls::{Caller, Parked};
 use crate::chores::{Chore, Chores};
@@ -41,6 +42,7 @@ pub struct State {
     pub parked: Vec<Parked>,
     /// Calls that wait for one thing, such as a hub's answer, each with its deadline.
     pub awaiting: HashMap<Id, Vec<(Timestamp, Parked)>>,
+    pub prompts: Prompts,
     pub teams: Teams,
     pub audit: Audit,
     pub attention: Attention,
@@ -111,6 +113,7 @@ impl State {
         chores.plan(Chore::Expire, now);
         chores.plan(Chore::Prune, now);
         chores.plan(Chore::NoteDeaths, now);
+        chores.plan(Chore::SweepPrompts, now);
         chores.plan(Chore::Audit, now);
         chores.plan(Chore::PruneAudit, now);
         let teams = store.change(now, |tx| Teams::open(tx))?;
@@ -121,6 +124,7 @@ impl State {
             fronts: BTreeMap::new(),
             parked: Vec::new(),
             awaiting: HashMap::new(),
+            prompts: Prompts::load(&mesh)?,
             audit: Audit::open(&mesh, &home, teams.salt)?,
             attention: Attention::default(),
             teams,

@@ -20,7 +20,7 @@ use agentmoot_protocol::{Activity, Result, Timestamp, limits};
 
 use crate::socket::{Batch, Job};
 use crate::state::State;
-use crate::{agents, calls, chores, teams, wake};
+use crate::{agents, approvals, calls, chores, teams, wake};
 
 /// What a job does after the commit, given how the commit went.
 pub type Effect = Box<dyn FnOnce(&mut State, &Result<()>)>;
@@ -64,7 +64,9 @@ fn await_servers(store: &mut Store, state: &mut State, queue: &Receiver<Batch>) 
     let (expected, deadline) = (state.with_running_server(), Instant::now() + limits::RECONNECTING.into());
     let mut held = VecDeque::new();
     while !state.stopping
-        && (expected.iter().any(|member| state.wake_of(*member).is_none()) || state.teams.is_connecting())
+        && (expected.iter().any(|member| state.wake_of(*member).is_none())
+            || state.teams.is_connecting()
+            || state.prompts.expects_fronts())
         && let Some(left) = deadline.checked_duration_since(Instant::now())
         && let Ok(batch) = queue.recv_timeout(left)
     {
@@ -124,7 +126,8 @@ fn prepare(state: &State, group: &mut Group, job: Job) -> Effect {
     match request {
         Request::Hello(_) => unreachable!("a hello arrives as `Job::Opened`"),
         Request::Call(call) => calls::prepare(state, group, front, call),
-        Request::Hook { ticket, hook, model } => wake::hook(state, group, front, ticket, hook, model),
+        Request::Hook { ticket, hook, model, call } => wake::hook(state, group, front, ticket, hook, model, call),
+        Request::Relay { ticket, prompt } => approvals::prompts::relay(state, group, front, ticket, prompt),
         Request::Seen { activity: Activity::Gone } => agents::leave(state, group, front),
         Request::Seen { activity } => then(move |state| state.seen(front, activity)),
         Request::Shows(conversations) => agents::shows(state, group, front, conversations),

@@ -87,6 +87,10 @@ impl Agents {
         self.own.line().map(|line| line.greeting(patience))
     }
 
+    pub fn session(&self) -> Option<Arc<dyn Session>> {
+        self.own.session.clone()
+    }
+
     pub fn capabilities(&self) -> Option<Value> {
         self.own.session.as_ref()?.capabilities()
     }

@@ -8,6 +8,7 @@ mod agents;
 mod find;
 pub mod guide;
 mod line;
+mod permission;
 mod push;
 mod rpc;
 mod server;

@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use crate::agents::Agents;
 use crate::guide;
 use crate::line::Line;
+use crate::permission::{self, Relays};
 use crate::rpc::{self, Incoming, Lines, Output, RequestId};
 use crate::tools::{Action, Tools};
 
@@ -32,7 +33,7 @@ pub struct Options {
 /// Serves until the client closes its input. If the client dies first, the process exits.
 pub fn serve(options: Options) -> Result<()> {
     let tools = Tools::new(&options.toolsets)?;
-    let mut server = Server { tools, options, agents: None, output: Output::default() };
+    let mut server = Server { tools, options, agents: None, relays: Relays::default(), output: Output::default() };
     if let Some(client) = Process::parent() {
         std::thread::spawn(move || {
             client.await_exit();
@@ -55,6 +56,7 @@ struct Server {
     options: Options,
     tools: Tools,
     agents: Option<Agents>,
+    relays: Relays,
     output: Output,
 }
 
@@ -137,6 +139,11 @@ impl Server {
                     self.lines().for_each(|line| line.cancel(&request_id));
                 }
             }
+            (Some(permission::REQUEST), None) if self.options.wake == WakeChoice::Channel => {
+                if let Some(session) = self.agents("").session() {
+                    self.relays.start(&self.options.home, session, params);
+                }
+            }
             (Some(_), None) => {}
         }
     }
@@ -159,6 +166,7 @@ impl Server {
         }
         if self.options.wake == WakeChoice::Channel {
             capabilities["experimental"]["claude/channel"] = json!({});
+            capabilities["experimental"][permission::CAPABILITY] = json!({});
         }
         let revision = REVISIONS.into_iter().find(|known| *known == hello.protocol_version).unwrap_or(REVISIONS[0]);
         let result = json!({

@@ -12,6 +12,7 @@ mod message;
 mod name;
 pub mod ops;
 mod presence;
+pub mod prompt;
 pub mod quote;
 pub mod rank;
 pub mod render;

@@ -172,6 +172,14 @@ pub const HELD: (usize, usize) = (1_000, PAGE);
 pub const HELD_FOR_ONE: (usize, usize) = (100, 3 * MIB);
 /// A question to the person, or their note with an answer.
 pub const QUESTION: usize = 8 * KIB;
+/// The input of a permission prompt that can be shown whole, and what is shown of a longer one.
+pub const PROMPT: usize = 64 * KIB;
+pub const PROMPT_START: usize = 2 * KIB;
+/// How long a relay waits for its prompt's dialog to open, and how often it looks at that.
+pub const DIALOG_OPENS: Span = Span::seconds(3);
+pub const DIALOG_CHECK: Span = Span::millis(100);
+/// The lead that a channel gives a hook, which may relay the same prompt and has all of it.
+pub const HOOK_FIRST: Span = Span::millis(500);
 /// What the audit trail keeps of one entry's detail.
 pub const AUDIT_DETAIL: usize = 2 * KIB;
 /// Entries in one answer of `audit list`.

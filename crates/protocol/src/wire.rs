@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::hook::Hook;
+use crate::prompt::Prompt;
 use crate::render::Reader;
 use crate::{Activity, Address, Code, Error, Id, Kind, Message, Name, Result, Seq, Span, Timestamp};
 
@@ -32,6 +33,14 @@ pub enum Request {
         hook: Hook,
         /// The agent's model, if the event names it.
         model: Option<String>,
+        /// Stands for the tool call, if the event is about one.
+        call: Option<Id>,
+    },
+    /// Puts a permission prompt to the person. The answer is a [`crate::prompt::Ruling`], or nil if the
+    /// prompt has ended without one.
+    Relay {
+        ticket: Ticket,
+        prompt: Prompt,
     },
     /// What the client itself shows of its agent, where hooks leave gaps.
     Seen {

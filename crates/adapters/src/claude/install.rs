@@ -57,10 +57,13 @@ fn handlers(setup: &Setup, event: &str) -> Vec<Value> {
         "type": "command", "command": setup.shell_command("hook claude --wait"), "timeout": WAIT_SECONDS,
         "asyncRewake": true, "rewakeSummary": "Mail from moot", "rewakeMessage": REWAKE_PREFIX,
     });
+    let relay =
+        json!({ "type": "command", "command": setup.shell_command("hook claude --relay"), "timeout": WAIT_SECONDS });
     match event {
         _ if !setup.hooks => Vec::new(),
         // A turn that fails or is interrupted fires no Stop, so the next waiter starts with the turn.
         "SessionStart" | "UserPromptSubmit" | "Stop" => vec![report, wait],
+        "PermissionRequest" => vec![report, relay],
         _ => vec![report],
     }
 }

@@ -3,6 +3,7 @@
 
 mod hooks;
 mod install;
+mod prompts;
 mod session;
 
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ use agentmoot_protocol::wire::Origin;
 
 pub use self::install::skill_files;
 use self::session::{Inbox, Rewake};
-use crate::{Adapter, Event, Part, Session, Setup, variable};
+use crate::{Adapter, Event, Part, Permission, Session, Setup, variable};
 
 pub struct Claude;
 
@@ -58,12 +59,19 @@ impl Adapter for Claude {
         hooks::event(input)
     }
 
-    fn waiter(&self) -> Option<Box<dyn Session>> {
-        // `claude -p` neither starts nor ends while a hook waits.
-        let is_headless = variable("CLAUDE_CODE_SESSION_ATTENDED").is_some_and(|attended| attended == "0")
-            || variable("CLAUDE_CODE_ENTRYPOINT").is_some_and(|entry| entry.starts_with("sdk"));
-        (!is_headless).then(|| Box::new(Rewake) as _)
+    fn permission(&self, input: &[u8]) -> Option<Permission> {
+        prompts::permission(input)
     }
+
+    fn waiter(&self) -> Option<Box<dyn Session>> {
+        (!is_headless()).then(|| Box::new(Rewake) as _)
+    }
+}
+
+/// `claude -p` neither starts, goes on nor ends while a hook waits.
+fn is_headless() -> bool {
+    variable("CLAUDE_CODE_SESSION_ATTENDED").is_some_and(|attended| attended == "0")
+        || variable("CLAUDE_CODE_ENTRYPOINT").is_some_and(|entry| entry.starts_with("sdk"))
 }
 
 /// The agent that runs this hook or command.

@@ -46,8 +46,7 @@ impl Session for Inbox {
 
     /// No hook fires when the person interrupts a turn or answers a dialog, but this file shows it.
     fn watch(&self, report: &dyn Fn(Activity)) {
-        let Ok(home) = Home::of_user() else { return };
-        let path = super::folder(&home).join(format!("sessions/{}.json", std::os::unix::process::parent_id()));
+        let Some(path) = session_file(std::os::unix::process::parent_id()) else { return };
         let _ = file::watch(&path, || match setting(&path, "status").as_deref() {
             Some("idle") => report(Activity::Idle),
             Some("busy") => report(Activity::Working),
@@ -55,6 +54,18 @@ impl Session for Inbox {
             _ => {}
         });
     }
+
+    fn shows_dialog(&self) -> Option<bool> {
+        shows_dialog(std::os::unix::process::parent_id())
+    }
+}
+
+fn session_file(client: u32) -> Option<PathBuf> {
+    Some(super::folder(&Home::of_user().ok()?).join(format!("sessions/{client}.json")))
+}
+
+pub fn shows_dialog(client: u32) -> Option<bool> {
+    setting(&session_file(client)?, "status").map(|status| status == "waiting")
 }
 
 /// An `asyncRewake` hook: what it prints before it exits with 2 starts a turn.

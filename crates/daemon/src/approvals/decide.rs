@@ -3,9 +3,10 @@
 use agentmoot_hub::{Group, MemberId, Post, Tx, members};
 use agentmoot_protocol::ops::approvals::{Approve, Decided, Deny, Verdict};
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
+use agentmoot_protocol::prompt::{Prompt, Via};
 use agentmoot_protocol::{Code, Error, Id, Kind, Message, Place, Priority, Result, Targets, wire};
 
-use super::{Approval, End, Request, elsewhere, find};
+use super::{Approval, End, Request, elsewhere, find, prompts};
 use crate::calls::{Call, Progress, Step};
 use crate::mail::{notice, store};
 use crate::state::State;
@@ -57,13 +58,25 @@ impl State {
             || Code::NotFound.error(format!("nothing with the id {id} waits"), "`moot approvals` shows what does.");
         let approval = find(&self.mesh, id)?.ok_or_else(unknown)?;
         let (from, summary) = (members::get(&self.mesh, approval.member)?.address, approval.request.summary());
+        let over =
+            |reason| Code::Conflict.error(format!("{id} waits no more: {reason}"), "`moot approvals` shows what does.");
         match (&approval.end, &approval.request) {
             (Some(end), _) if (end.key, end.verdict) == (Some(key), Some(verdict)) => {
                 return Ok(Decided { id, verdict, from, summary });
             }
-            (Some(end), _) => {
-                return Err(Code::Conflict
-                    .error(format!("{id} waits no more: {}", end.reason), "`moot approvals` shows what does."));
+            (Some(end), _) => return Err(over(end.reason.as_str())),
+            (None, _) if self.prompts.is_absent(id) => {
+                return Err(Code::Unavailable.error(
+                    format!("the hook behind {id} has not been heard from since the daemon restarted"),
+                    "Try again if `moot approvals` shows it, or answer at its dialog.",
+                ));
+            }
+            (None, _) if self.prompts.is_abandoned(&approval) => return Err(over(prompts::GONE)),
+            (None, Request::Prompt(Prompt { is_cut: true, .. })) if verdict == Verdict::Approved => {
+                return Err(Code::TooLarge.error(
+                    format!("moot cannot show all that {id} would do, so it cannot be approved here"),
+                    "Answer at the agent's own dialog, or deny it.",
+                ));
             }
             (None, Request::Message { draft, .. }) if verdict == Verdict::Approved => {
                 let gone = |error: Error| {
@@ -73,13 +86,24 @@ impl State {
             }
             (None, _) => {}
         }
+        // A hook gives the model the reason with the denial. Any other note is mail.
+        let (reason, note) = match (&approval.request, verdict) {
+            (Request::Prompt(Prompt { via: Via::Hook { .. }, .. }), Verdict::Denied) => (note, None),
+            _ => (None, note),
+        };
         self.outdated.set(true);
         group.change(|tx| {
             self.audit(tx, Note::new(AuditKind::Verdict, by, &from, format!("{verdict}: {summary}")).about(id))?;
             self.carry_out(tx, &approval, verdict, note)?;
             approval.close(
                 tx,
-                End { verdict: Some(verdict), key: Some(key), reason: format!("its person {verdict} it"), at: tx.now },
+                End {
+                    verdict: Some(verdict),
+                    key: Some(key),
+                    reason: format!("its person {verdict} it"),
+                    note: reason,
+                    at: tx.now,
+                },
             )
         })?;
         Ok(Decided { id, verdict, from, summary })
@@ -92,6 +116,7 @@ impl State {
                 let word = if verdict == Verdict::Approved { "Yes." } else { "No." };
                 return self.say(tx, *member, *id, note.map_or(word.into(), |note| format!("{word} {note}")));
             }
+            (Request::Prompt(_), _) => None,
             (Request::Message { draft, .. }, Verdict::Approved) => self.release_held(tx, draft).map(|()| None)?,
             (Request::Message { draft, .. }, Verdict::Denied) => Some(format!(
                 "Refused: your person denied your message {id} to {}. Do not send it again.",

@@ -1,4 +1,4 @@
-//! What waits for the person's word: held messages, questions, levels and host operations.
+//! What waits for the person's word: held messages, questions, levels, host operations and prompts.
 //!
 //! Each is a row until it is decided, which happens once. The row then stays for a while with nobody's
 //! words in it, so that its id is not used again and `trace` can say what became of it.
@@ -9,11 +9,13 @@ mod decide;
 mod elsewhere;
 pub mod grants;
 mod posture;
+pub mod prompts;
 mod questions;
 
 use agentmoot_hub::{MemberId, Mesh, RoomId, Tx};
 use agentmoot_protocol::ops::approvals::{Pending, PendingKind, Verdict};
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
+use agentmoot_protocol::prompt::{Prompt, Via};
 use agentmoot_protocol::{Code, Id, Level, Result, Span, Target, Timestamp, limits, wire};
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +49,7 @@ pub enum Request {
         name: String,
         arguments: String,
     },
+    Prompt(Prompt),
 }
 
 pub struct Approval {
@@ -65,6 +68,8 @@ pub struct End {
     /// Of the call that gave the verdict.
     key: Option<Id>,
     pub reason: String,
+    /// The person's reason for denying a prompt, for a hook that asks again after a crash.
+    note: Option<String>,
     pub at: Timestamp,
 }
 
@@ -77,6 +82,14 @@ impl Request {
                 format!("wants {channel} at level {level}, for all your agents: {}", level.meaning())
             }
             Self::Operation { name, .. } => format!("wants to run {name} on this machine"),
+            Self::Prompt(Prompt { tool, is_cut, via, .. }) => {
+                let caveat = match (is_cut, via) {
+                    (true, _) => " (NOT SHOWN WHOLE: deny it, or answer at its dialog)",
+                    (false, Via::Channel) => " (as its client previews it)",
+                    (false, Via::Hook { .. }) => "",
+                };
+                format!("wants to use {tool}{caveat}")
+            }
         }
     }
 
@@ -84,6 +97,7 @@ impl Request {
         match &mut self {
             Self::Message { draft, .. } => draft.mail.text.clear(),
             Self::Question { text } | Self::Operation { arguments: text, .. } => text.clear(),
+            Self::Prompt(prompt) => prompt.input.clear(),
             Self::Level { .. } => {}
         }
         self
@@ -134,7 +148,8 @@ fn waiting(mesh: &Mesh) -> Result<Vec<Approval>> {
 impl State {
     /// Everything that waits on this machine, oldest first.
     pub fn waiting_here(&self) -> Result<Vec<Pending>> {
-        Ok(waiting(&self.mesh)?.into_iter().filter_map(|approval| self.pending(approval)).collect())
+        let live = waiting(&self.mesh)?.into_iter().filter(|approval| !self.prompts.is_abandoned(approval));
+        Ok(live.filter_map(|approval| self.pending(approval)).collect())
     }
 
     /// Puts a request in the queue. A full queue refuses it, and never drops an older one.
@@ -177,7 +192,7 @@ impl State {
             tx,
             Note::new(AuditKind::Refused, self.actor(approval.member), "approvals", reason).about(approval.id),
         )?;
-        approval.close(tx, End { verdict: None, key: None, reason: reason.into(), at: tx.now })
+        approval.close(tx, End { verdict: None, key: None, reason: reason.into(), note: None, at: tx.now })
     }
 
     /// What an agent has asked for goes with it.
@@ -194,6 +209,7 @@ impl State {
             Request::Question { text } => (PendingKind::Question, Some(text)),
             Request::Level { .. } => (PendingKind::Level, None),
             Request::Operation { arguments, .. } => (PendingKind::Operation, Some(arguments)),
+            Request::Prompt(prompt) => (PendingKind::Prompt, Some(prompt.input)),
         };
         Some(Pending { id, kind, machine: None, from: self.address_of(member)?, at, summary, text })
     }

@@ -5,7 +5,7 @@ use agentmoot_protocol::hook::{Hook, Reply, Start};
 use agentmoot_protocol::ops::agents::Profile;
 use agentmoot_protocol::render::Reader;
 use agentmoot_protocol::wire::{self, Ticket, Wake};
-use agentmoot_protocol::{Kind, Level, Message, Result, Seq, Status, limits, quote};
+use agentmoot_protocol::{Id, Kind, Level, Message, Result, Seq, Status, limits, quote};
 
 use crate::agents::{Record, note_conversation};
 use crate::calls::Caller;
@@ -28,6 +28,7 @@ pub fn hook(
     ticket: Ticket,
     hook: Hook,
     model: Option<String>,
+    call: Option<Id>,
 ) -> Effect {
     let member = state.caller(front).ok().map(|caller| caller.member);
     let conversation = state.fronts.get(&front).and_then(|front| front.origin.as_ref()?.conversation.as_ref());
@@ -52,6 +53,7 @@ pub fn hook(
                 state.fronts.entry(front).and_modify(|front| front.caller = Ok(caller.into()));
             }
         }
+        member.into_iter().for_each(|member| state.pass_prompts(member, &hook, call));
         let mut lent = Vec::new();
         let reply = now_holds.or(member).map_or(Ok(Reply::Nothing), |member| state.on_hook(member, &hook, &mut lent));
         state.answer(front, ticket, reply.map(|reply| wire::encode(&reply)), lent);

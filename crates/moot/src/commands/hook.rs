@@ -2,8 +2,9 @@
 
 use std::io::{self, Read, Write};
 use std::process::ExitCode;
+use std::sync::mpsc;
 
-use agentmoot_adapters::{Adapter, Event};
+use agentmoot_adapters::{Adapter, Event, Permission};
 use agentmoot_client::{Client, Dial, link};
 use agentmoot_host::{Home, Process};
 use agentmoot_protocol::hook::doorbell;
@@ -23,6 +24,10 @@ pub fn hook(context: &Context, op: Hook) -> Result<ExitCode> {
     }
     if op.wait {
         return Ok(wait(adapter).unwrap_or(ExitCode::SUCCESS));
+    }
+    if op.relay {
+        relay(adapter);
+        return Ok(ExitCode::SUCCESS);
     }
     exit_after(|| std::thread::sleep(limits::HOOK.into()));
     report(adapter);
@@ -50,9 +55,23 @@ fn report(adapter: &dyn Adapter) -> Option<()> {
     let input = read_input()?;
     let Event { origin, hook, answer } = adapter.event(&input)?;
     let mut client = Client::new(dial(origin)?);
-    let text = answer(client.hook(hook, agentmoot_adapters::model(&input)).ok()?)?;
+    let (model, call) = (agentmoot_adapters::model(&input), agentmoot_adapters::tool_call(&input));
+    let text = answer(client.hook(hook, model, call).ok()?)?;
     writeln!(io::stdout(), "{text}").ok().filter(|()| !agentmoot_host::stdout_is_closed())?;
     client.confirm().ok()
+}
+
+/// Waits for the person's verdict on a permission prompt, if a daemon answers as soon as for any hook.
+fn relay(adapter: &dyn Adapter) -> Option<()> {
+    let (greeted, greeting) = mpsc::channel();
+    exit_after(move || greeting.recv_timeout(limits::HOOK.into()).into_iter().for_each(Process::await_exit));
+    let Permission { origin, prompt, shows_dialog, answer } = adapter.permission(&read_input()?)?;
+    let host = origin.process.map_or_else(Process::parent, Process::find)?;
+    let mut client = Client::new(dial(origin)?);
+    client.welcome(limits::HOOK).ok()?.member.as_ref()?;
+    greeted.send(host).ok()?;
+    let ruling = client.relay(prompt, || shows_dialog(host.pid))?;
+    writeln!(io::stdout(), "{}", answer(ruling)).ok()
 }
 
 /// Waits for the daemon to ring, until the client ends or starts a newer waiter.

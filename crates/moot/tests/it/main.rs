@@ -12,6 +12,7 @@ mod lifecycle;
 mod mcp;
 mod model;
 mod operations;
+mod prompts;
 mod real;
 mod searching;
 mod status;

@@ -66,6 +66,8 @@ pub enum PendingKind {
     Question,
     Level,
     Operation,
+    /// A client's permission prompt.
+    Prompt,
 }
 
 impl Render for Queue {

@@ -174,6 +174,10 @@ pub struct Hook {
     #[arg(long, conflicts_with = "wait")]
     #[serde(default)]
     pub bridge: bool,
+    /// Put a permission prompt in approvals, and wait for the verdict while its dialog is open
+    #[arg(long, conflicts_with_all = ["wait", "bridge"])]
+    #[serde(default)]
+    pub relay: bool,
 }
 
 impl Operation for Hook {

@@ -65,7 +65,7 @@ impl<'a> Launch<'a> {
 
 /// Dropping it kills its server and its client.
 pub struct Agent<'a> {
-    pub(super) machine: &'a Machine,
+    pub machine: &'a Machine,
     command: Command,
     client: String,
     pub server: Server,

@@ -74,6 +74,18 @@ impl Claude<'_> {
         self.moot("hook claude --wait").stdin(self.event("Stop", json!({}))).spawn()
     }
 
+    /// Writes its session file, as the real one does: `idle`, `busy`, or `waiting` at a dialog.
+    pub fn show(&self, status: &str) {
+        let file =
+            self.agent.machine.folder("home/.claude/sessions").join(format!("{}.json", self.agent.host.process.pid));
+        std::fs::write(file, json!({ "status": status }).to_string()).unwrap();
+    }
+
+    /// The hook that relays a permission prompt.
+    pub fn relay(&self, fields: Value) -> Run<'_> {
+        self.moot("hook claude --relay").stdin(self.event("PermissionRequest", fields))
+    }
+
     /// The prompt that the next doorbell on the inbox socket makes, if one has rung.
     pub fn rung(&self) -> Option<String> {
         let mut lines = String::new();

@@ -40,6 +40,14 @@ impl Rig {
         serde_json::from_str(&self.moot(&[&["--json"], args].concat())).unwrap()
     }
 
+    /// Runs `moot`, expects a failure and returns its words.
+    #[track_caller]
+    pub fn refusal(&self, args: &[&str]) -> String {
+        let done = Command::new("moot").args(args).output().unwrap();
+        assert!(!done.status.success(), "moot {args:?} was not refused");
+        String::from_utf8(done.stderr).unwrap()
+    }
+
     /// Runs `moot send` as the person, and returns the message's id.
     #[track_caller]
     pub fn send(&self, args: &[&str]) -> String {

@@ -1,6 +1,7 @@
 //! The real Claude Code, set up as if its user had been through the first-run dialogs.
 
 mod identity;
+mod prompts;
 mod wake;
 
 use std::fs;
