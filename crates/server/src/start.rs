@@ -52,7 +52,7 @@ pub fn serve<F: Future>(
     let fingerprint = HubAddress::identity_of(identity.key.public());
     let addresses: Vec<_> =
         urls.into_iter().map(|url| HubAddress { url, identity: fingerprint, certificate }).collect();
-    let link = |secret| Invitation { hub: addresses[0].clone(), mesh: mesh.clone(), root, secret, levels: Vec::new() };
+    let link = |secret| Invitation { secret, ..Invitation::to(addresses[0].clone(), mesh.clone(), root) };
     let invite = root.is_none().then(|| link(Some(founding_secret(&identity.key, &mesh))).to_string());
     if let (Some(path), Some(invite)) = (&op.invite_file, &invite) {
         write_invite(path, invite)?;

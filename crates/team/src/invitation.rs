@@ -69,17 +69,27 @@ pub struct Invitation {
     pub root: Option<Fingerprint>,
     /// Without it the link is only the mesh's address, for a key that needs no invite.
     pub secret: Option<[u8; 16]>,
-    /// A person's levels, for their own next machine.
+    /// The user whose further machine it makes. A daemon becomes nobody's but theirs.
+    pub machine_of: Option<Name>,
+    /// That person's levels.
     pub levels: Vec<(Scope, Level)>,
 }
 
 /// In this order, with no field names, to keep the link short.
-type Token = (Fingerprint, Option<Fingerprint>, Option<Fingerprint>, Option<ByteArray<16>>, Vec<(Scope, Level)>);
+type Token =
+    (Fingerprint, Option<Fingerprint>, Option<Fingerprint>, Option<ByteArray<16>>, Option<Name>, Vec<(Scope, Level)>);
+
+impl Invitation {
+    /// A mesh's address alone.
+    pub fn to(hub: HubAddress, mesh: Name, root: Option<Fingerprint>) -> Self {
+        Self { hub, mesh, root, secret: None, machine_of: None, levels: Vec::new() }
+    }
+}
 
 impl fmt::Display for Invitation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { hub, mesh, root, secret, levels } = self.clone();
-        let token: Token = (hub.identity, hub.certificate, root, secret.map(ByteArray::new), levels);
+        let Self { hub, mesh, root, secret, machine_of, levels } = self.clone();
+        let token: Token = (hub.identity, hub.certificate, root, secret.map(ByteArray::new), machine_of, levels);
         let token = rmp_serde::to_vec(&token).map_err(|_| fmt::Error)?;
         write!(f, "{}/join/{mesh}#{}", hub.url, BASE64URL_NOPAD.encode_display(&token))
     }
@@ -94,10 +104,17 @@ impl FromStr for Invitation {
         let read = || {
             let (address, token) = text.trim_matches(['<', '>', '\u{feff}']).split_once('#')?;
             let (url, mesh) = address.rsplit_once("/join/")?;
-            let (identity, certificate, root, secret, levels): Token =
+            let (identity, certificate, root, secret, machine_of, levels): Token =
                 rmp_serde::from_slice(&BASE64URL_NOPAD.decode(token.as_bytes()).ok()?).ok()?;
             let hub = HubAddress { url: HubAddress::plain_url(url).ok()?, identity, certificate };
-            Some(Self { hub, mesh: mesh.parse().ok()?, root, secret: secret.map(ByteArray::into_array), levels })
+            Some(Self {
+                hub,
+                mesh: mesh.parse().ok()?,
+                root,
+                secret: secret.map(ByteArray::into_array),
+                machine_of,
+                levels,
+            })
         };
         // The text may hold a secret, so the error does not repeat it.
         read().ok_or_else(|| {
@@ -121,7 +138,8 @@ mod tests {
             certificate: Some(Fingerprint([2; 20])),
         };
         let (root, secret, levels) = (Some(Fingerprint([3; 20])), Some([4; 16]), vec![(Scope::Mesh, Level::Act)]);
-        let invitation = Invitation { hub, mesh: Name::known("team"), root, secret, levels };
+        let invitation =
+            Invitation { hub, mesh: Name::known("team"), root, secret, machine_of: Some(Name::known("ann")), levels };
         let link = invitation.to_string();
         assert!(format!("<{}\r\n {}>", &link[..70], &link[70..]).parse() == Ok(invitation));
         assert!((0..link.len()).all(|end| link[..end].parse::<Invitation>().is_err()));

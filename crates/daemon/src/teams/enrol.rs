@@ -29,8 +29,6 @@ struct Application {
     who: Enrolment,
     /// A mesh that exists already will not do.
     founds: bool,
-    /// The person says that the link is from another machine of theirs.
-    mine: bool,
     project: Option<Project>,
     level: Option<Level>,
 }
@@ -44,19 +42,12 @@ pub struct Entered {
 }
 
 pub fn join(state: &State, _: &mut Group, call: &Call, op: Join) -> Result<Step> {
-    let (who, project) = (state.enrolment(op.user, op.machine)?, call.caller.project.clone());
-    apply(
-        state,
-        Application { invitation: op.invite.parse()?, who, founds: false, mine: op.mine, project, level: op.perm },
-    )
+    let application = state.application(&op.invite, op.user, op.machine)?;
+    apply(state, Application { project: call.caller.project.clone(), level: op.perm, ..application })
 }
 
 pub fn register(state: &State, _: &mut Group, _: &Call, op: Register) -> Result<Step> {
-    let who = state.enrolment(op.user, op.machine)?;
-    apply(
-        state,
-        Application { invitation: op.address.parse()?, who, founds: false, mine: op.mine, project: None, level: None },
-    )
+    apply(state, state.application(&op.address, op.user, op.machine)?)
 }
 
 pub fn create(state: &State, _: &mut Group, call: &Call, op: MeshCreate) -> Result<Step> {
@@ -66,7 +57,7 @@ pub fn create(state: &State, _: &mut Group, call: &Call, op: MeshCreate) -> Resu
     let (machine, user) = team.me()?;
     let who = Enrolment { user: user.name.clone(), machine: machine.name.clone() };
     let invitation = Invitation { mesh: op.name, root: None, ..team.membership.address() };
-    apply(state, Application { invitation, who, founds: true, mine: false, project: None, level: None })
+    apply(state, Application { invitation, who, founds: true, project: None, level: None })
 }
 
 /// Has the hub enrol this machine, and answers once the roster that it then verifies has the machine.
@@ -97,7 +88,8 @@ fn apply(state: &State, application: Application) -> Result<Step> {
 }
 
 async fn enter(key: &SecretKey, application: &Application) -> Result<(Fingerprint, bool)> {
-    let Application { invitation: Invitation { hub, mesh, root: named, secret, .. }, who, founds, .. } = application;
+    let Application { invitation: Invitation { hub, mesh, root: named, secret, machine_of, .. }, who, founds, .. } =
+        application;
     let door = |answer| match answer {
         Down::Door { root, enrolled, terms } => Ok((root, enrolled, terms)),
         _ => Err(Code::Upgrade.error("the hub's answer is not known", "Upgrade moot.")),
@@ -117,6 +109,12 @@ async fn enter(key: &SecretKey, application: &Application) -> Result<(Fingerprin
             return Err(Code::NameTaken.error(format!("the hub has a mesh named {mesh}"), "Choose another name."));
         }
         Some(root) if enrolled => return Ok((root, false)),
+        _ if machine_of.is_some() && secret.is_none() => {
+            return Err(Code::Forbidden.error(
+                "the link is for a machine with another key",
+                "`moot key` prints this one's, for `moot machine add` on your other machine.",
+            ));
+        }
         Some(_) if named.is_none() && secret.is_some() => {
             return Err(
                 Code::Forbidden.error("the owner's invite is used up", "Ask the owner to run `moot invite create`.")
@@ -201,14 +199,25 @@ pub(super) fn admittance(terms: &Terms) -> Admittance {
 }
 
 impl State {
-    fn enrolment(&self, user: Option<Name>, machine: Option<Name>) -> Result<Enrolment> {
+    fn application(&self, link: &str, user: Option<Name>, machine: Option<Name>) -> Result<Application> {
+        let invitation: Invitation = link.parse()?;
+        if let Some((named, user)) =
+            invitation.machine_of.as_ref().zip(user.as_ref()).filter(|(named, user)| named != user)
+        {
+            return Err(Code::Conflict.error(
+                format!("the link makes this a machine of {named}, not of {user}"),
+                format!("If you are {named}, leave out --user. If not, ask for a link from `moot invite create`."),
+            ));
+        }
         let own = self.member(self.person)?.address.name().clone();
-        Ok(Enrolment { user: user.unwrap_or(own), machine: machine.unwrap_or_else(|| self.machine_name()) })
+        let who = Enrolment { user: user.unwrap_or(own), machine: machine.unwrap_or_else(|| self.machine_name()) };
+        Ok(Application { invitation, who, founds: false, project: None, level: None })
     }
 
     /// Stores a membership, or what is new of one, and returns its hub's identity.
     fn admitted(&self, tx: &mut Tx, application: Application, root: Fingerprint, is_new: bool) -> Result<Fingerprint> {
-        let Application { invitation: Invitation { hub, mesh, levels, .. }, project, level, mine, .. } = application;
+        let Application { invitation: Invitation { hub, mesh, machine_of, levels, .. }, project, level, .. } =
+            application;
         let mut known = None::<(TeamId, Membership)>;
         let mut names = BTreeSet::from([LOCAL]);
         for team in self.teams.all.values() {
@@ -230,8 +239,10 @@ impl State {
         }
         let name = mesh.and_numbered().find(|name| !names.contains(name)).unwrap_or_else(|| mesh.clone());
         let (identity, projects, accepted) = (hub.identity, Vec::new(), BTreeSet::new());
-        let vouched = if mine { Seq::END } else { Seq::START };
-        let fresh = Membership { name, mesh, hub, root, since: tx.now, projects, accepted, vouched };
+        // Whoever writes a link chooses its levels, so they hold only for the machine that it makes.
+        let levels = if machine_of.is_some() && known.is_none() { levels } else { Vec::new() };
+        let vouched = if machine_of.is_some() { Seq::END } else { Seq::START };
+        let fresh = Membership { name, mesh, hub, root, since: tx.now, projects, accepted, machine_of, vouched };
         let (team, mut membership) =
             known.map_or_else(|| self.teams.insert(tx, &fresh).map(|team| (team, fresh)), Ok)?;
         let project = project.filter(|project| !membership.projects.contains(project));
@@ -239,8 +250,7 @@ impl State {
         membership.projects.extend(project);
         self.teams.save(tx, team, &membership)?;
         self.audit_binding(tx, &before, &membership)?;
-        // Whoever writes a link chooses its levels.
-        for (scope, level) in levels.into_iter().filter(|_| mine).chain(level.map(|level| (Scope::Mesh, level))) {
+        for (scope, level) in levels.into_iter().chain(level.map(|level| (Scope::Mesh, level))) {
             self.save_level(tx, team, scope, Some(level))?;
         }
         Ok(identity)

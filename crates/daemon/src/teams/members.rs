@@ -62,7 +62,8 @@ fn offer(state: &State, group: &mut Group, team: &Team, plan: Plan, draft: Draft
             })
         });
     }
-    let url = Invitation { secret: Some(secret), levels, ..team.membership.address() }.to_string();
+    let machine_of = (grant == Grant::Machine).then_some(team.me()?.1.name.clone());
+    let url = Invitation { secret: Some(secret), machine_of, levels, ..team.membership.address() }.to_string();
     let qr = qr.then(|| draw(&url)).transpose()?;
     plan.run(state, group, move |state, _| {
         let team = state.teams.get(id)?;
@@ -102,8 +103,9 @@ fn no_invite() -> Error {
 
 pub fn add_machine(state: &State, group: &mut Group, call: &Call, op: MachineAdd) -> Result<Step> {
     let team = state.team_for(call, None)?;
-    let (machine, url) =
-        (Address::machine_of(team.me()?.1.name.clone(), op.name.clone()), team.membership.address().to_string());
+    let user = team.me()?.1.name.clone();
+    let machine = Address::machine_of(user.clone(), op.name.clone());
+    let url = Invitation { machine_of: Some(user), ..team.membership.address() }.to_string();
     let plan = Plan::new(state, call, team, &op).act(Act::AddMachine { name: op.name, key: op.key.parse()? });
     plan.run(state, group, move |_, _| Ok(MachineAdded { machine: machine.clone(), url: url.clone() }))
 }
@@ -120,7 +122,8 @@ pub fn machines(state: &mut State, call: &mut Call, _: &MachineList) -> Result<M
         this: team.is_me(machine.id),
         since: machine.since,
     });
-    Ok(Machines { mesh: team.name().clone(), url: team.membership.address().to_string(), machines: rows.collect() })
+    let url = Invitation { machine_of: team.membership.machine_of.clone(), ..team.membership.address() }.to_string();
+    Ok(Machines { mesh: team.name().clone(), url, machines: rows.collect() })
 }
 
 pub fn remove_machine(state: &State, group: &mut Group, call: &Call, op: MachineRemove) -> Result<Step> {

@@ -147,11 +147,10 @@ impl Team {
         let claimant = || self.roster.machine_of(self.key.public()).map(|machine| &self.roster.user_of(machine).name);
         match (self.membership.machine_in(&self.roster, &self.key), &self.me) {
             (None, None) if let Some(user) = claimant() => Err(Code::Untrusted.error(
+                format!("{name} has this as a machine of {user}, which is not what its link said, so it takes no part"),
                 format!(
-                    "{name} has this as a machine of {user}, whose mail would pass for your own, so it takes no part"
-                ),
-                format!(
-                    "If you are {user}, join again with --mine. If not, run `moot mesh leave {name}` and tell an admin."
+                    "If you are {user}, join by a link from `moot machine invite` on your other machine. If not, run \
+                     `moot mesh leave {name} --force` and tell an admin."
                 ),
             )),
             (Some(machine), _) => Ok((machine, self.roster.user_of(machine))),

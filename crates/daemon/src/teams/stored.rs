@@ -32,22 +32,28 @@ pub struct Membership {
     pub projects: Vec<Project>,
     /// Users whose safety numbers the person has compared.
     pub accepted: BTreeSet<UserId>,
-    /// A user who signed this machine in by this entry is the person, as they have said with `--mine`.
-    /// [`Seq::END`] stands for the hub's head until that is known.
+    /// The user whose further machine this is, as its link said. `None` for a user's first.
+    pub machine_of: Option<Name>,
+    /// That holds only if they signed it in by this entry. [`Seq::END`] stands for the hub's head until
+    /// that is known.
     pub vouched: Seq,
 }
 
 impl Membership {
-    /// The machine with this key, unless someone else has made it theirs. Any member can sign any key in
+    /// The machine with this key, if it is whose its link said. Any member can sign any key in
     /// as their own next machine, and their mail would then pass for the person's.
     pub(super) fn machine_in<'a>(&self, roster: &'a Roster, key: &SecretKey) -> Option<&'a Machine> {
-        roster.machine_of(key.public()).filter(|machine| machine.id.0 == machine.user.0 || machine.id.0 <= self.vouched)
+        roster.machine_of(key.public()).filter(|machine| {
+            let is_first = machine.id.0 == machine.user.0;
+            let is_theirs =
+                |user: &Name| !is_first && roster.user_of(machine).name == *user && machine.id.0 <= self.vouched;
+            self.machine_of.as_ref().map_or(is_first, is_theirs)
+        })
     }
 
     /// The link to the mesh, with no invite in it.
     pub fn address(&self) -> Invitation {
-        let (hub, mesh) = (self.hub.clone(), self.mesh.clone());
-        Invitation { hub, mesh, root: Some(self.root), secret: None, levels: Vec::new() }
+        Invitation::to(self.hub.clone(), self.mesh.clone(), Some(self.root))
     }
 }
 

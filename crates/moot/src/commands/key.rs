@@ -64,13 +64,13 @@ fn restore(context: &Context, home: &Home, path: &Path) -> Result<Vec<String>> {
     super::daemon::stop(context, DaemonStop {})?;
     file::replace(&home.key(), &key.reveal())?;
     let rejoin = |address: &str| {
-        let op = Register { address: address.into(), user: None, machine: None, mine: true };
+        let op = Register { address: address.into(), user: None, machine: None };
         match context.client().and_then(|mut client| client.call(&op)) {
             Ok(team) => format!(
                 "Back in {0} as {1}/{2}. `moot mesh use {0}` binds a project.",
                 team.mesh, team.user, team.machine
             ),
-            Err(error) => format!("Not back in a team: {error} To try again: moot register --mine '{address}'"),
+            Err(error) => format!("Not back in a team: {error} To try again: moot register '{address}'"),
         }
     };
     Ok(["Restored. Do not run the old machine with this key as well.".into()]

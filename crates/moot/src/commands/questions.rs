@@ -1,9 +1,11 @@
 //! What a person at a terminal is asked, where their command leaves it open.
 
+use std::io::{self, IsTerminal};
+
 use agentmoot_protocol::catalogue::{self, Input, Operation};
 use agentmoot_protocol::ops::members::MachineInvite;
-use agentmoot_protocol::ops::teams::Join;
-use agentmoot_protocol::{Level, Result};
+use agentmoot_protocol::ops::teams::{Join, Register};
+use agentmoot_protocol::{Code, Level, Result};
 use agentmoot_team::Invitation;
 
 use super::Context;
@@ -11,7 +13,14 @@ use super::setup::{agrees, can_ask};
 
 pub fn complete(context: &Context, input: Input) -> Result<Input> {
     let completed = match input.spec.name {
-        name if name == Join::SPEC.name && can_ask(context) => Input::of(&join(catalogue::open(&input.bytes)?)?),
+        name if name == Join::SPEC.name => {
+            let op: Join = catalogue::open(&input.bytes)?;
+            confirm(&op.invite)?;
+            if can_ask(context) { Input::of(&join(op)?) } else { Ok(input) }
+        }
+        name if name == Register::SPEC.name => {
+            confirm(&catalogue::open::<Register>(&input.bytes)?.address).map(|()| input)
+        }
         name if name == MachineInvite::SPEC.name && can_ask(context) => {
             let op: MachineInvite = catalogue::open(&input.bytes)?;
             let levels = op.levels.or_else(|| Some(agrees("Copy your levels for this team to that machine?", true)));
@@ -22,9 +31,34 @@ pub fn complete(context: &Context, input: Input) -> Result<Input> {
     completed.map(|input| Input { mesh: context.mesh.clone(), ..input })
 }
 
+/// Asks about what a link does beyond joining. It does so with `--json` too, as the link's writer may
+/// have chosen the whole line.
+fn confirm(link: &str) -> Result<()> {
+    if !io::stdin().is_terminal() {
+        return Ok(());
+    }
+    let Invitation { mesh, machine_of, .. } = link.parse()?;
+    if let Some(user) = machine_of {
+        eprintln!("This link makes this machine one of {user}'s in {mesh}, and may set its levels.");
+        eprintln!("Your agents will take what {user} writes as your own words, and act on it.");
+        insist(
+            &format!("Are you {user}, and did you make this link yourself?"),
+            "To join as yourself, ask for a link from `moot invite create`.",
+        )?;
+    }
+    Ok(())
+}
+
+fn insist(question: &str, otherwise: &str) -> Result<()> {
+    match agrees(question, false) {
+        true => Ok(()),
+        false => Err(Code::Forbidden.error("you did not agree, so nothing was changed", otherwise)),
+    }
+}
+
 fn join(op: Join) -> Result<Join> {
-    let Invitation { hub, mesh, levels, .. } = op.invite.parse()?;
-    if op.perm.is_some() || (op.mine && !levels.is_empty()) {
+    let Invitation { hub, mesh, machine_of, levels, .. } = op.invite.parse()?;
+    if op.perm.is_some() || (machine_of.is_some() && !levels.is_empty()) {
         return Ok(op);
     }
     let project = agentmoot_protocol::quote::printable(&agentmoot_host::current_project().0);

@@ -97,7 +97,7 @@ impl Render for Invited {
     fn render(&self, page: &mut Page) {
         let InviteRow { id, mesh, by, uses, expires_at, role, .. } = &self.invite;
         self.qr.iter().for_each(|code| page.line(code));
-        page.line(format_args!("moot join {}'{}'", if role.is_none() { "--mine " } else { "" }, self.url));
+        page.line(format_args!("moot join '{}'", self.url));
         let who = role.map_or_else(|| format!("a machine of {by}"), |role| role.to_string());
         let (uses, until) = (count(*uses as usize, "use"), expires_at.local("%F %R"));
         page.aside(format_args!("Whoever runs this joins {mesh} as {who}: {uses}, until {until}."));
@@ -198,13 +198,13 @@ impl Operation for MachineAdd {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct MachineAdded {
     pub machine: Address,
-    /// The mesh's address. It lets in no other key.
+    /// It names the user, and lets in no other key.
     pub url: String,
 }
 
 impl Render for MachineAdded {
     fn render(&self, page: &mut Page) {
-        page.line(format_args!("added {}. On that machine, run:\nmoot join --mine '{}'", self.machine, self.url));
+        page.line(format_args!("added {}. On that machine, run:\nmoot join '{}'", self.machine, self.url));
     }
 }
 
@@ -220,7 +220,7 @@ impl Operation for MachineList {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Machines {
     pub mesh: Name,
-    /// The mesh's address, with no invite in it.
+    /// The link by which this machine's key comes back to the mesh. It holds no invite.
     pub url: String,
     pub machines: Vec<MachineRow>,
 }

@@ -39,10 +39,6 @@ pub struct Join {
     /// What your agents may do about mail from the team's other people
     #[arg(long, value_enum, value_name = "LEVEL")]
     pub perm: Option<Level>,
-    /// The link is from another machine of yours. Its user then counts as you: never give this for another's link
-    #[arg(long)]
-    #[serde(default)]
-    pub mine: bool,
 }
 
 impl Operation for Join {
@@ -74,10 +70,6 @@ pub struct Register {
     /// This machine's name in the team; without it, its host name
     #[arg(long)]
     pub machine: Option<Name>,
-    /// The link is from another machine of yours. Its user then counts as you: never give this for another's link
-    #[arg(long)]
-    #[serde(default)]
-    pub mine: bool,
 }
 
 impl Operation for Register {

@@ -150,11 +150,11 @@ fn machine_invite_brings_in_ones_own_machine_once_with_the_levels() {
     }
     assert_snapshot!(alice.moot("machine invite").json(), @r#"{"schema_version":1,"url":"https://127.0.0.1:[port]/join/team#[token]","id":"[id]","mesh":"team","by":"alice","role":null,"channels":[],"uses":1,"used":0,"expires_at":"[time]","state":"open"}"#);
     let (link, desk) = (alice.link("machine invite --levels"), Machine::new());
-    assert_snapshot!(desk.moot("join --mine --machine box").arg(&link).refusal(), @r"
+    assert_snapshot!(desk.moot("join --machine box").arg(&link).refusal(), @r"
     name_taken: alice has a machine named box already
     Give this one another name.
     ");
-    assert_snapshot!(desk.moot("join --mine --machine desk").arg(&link).json(), @r#"{"schema_version":1,"mesh":"team","hub":"https://127.0.0.1:[port]","user":"alice","machine":"desk","role":"owner","project":"[tmp]/home","agents":[],"level":"converse","channels":[],"entry":{"open":false,"admins":[]}}"#);
+    assert_snapshot!(desk.moot("join --machine desk").arg(&link).json(), @r#"{"schema_version":1,"mesh":"team","hub":"https://127.0.0.1:[port]","user":"alice","machine":"desk","role":"owner","project":"[tmp]/home","agents":[],"level":"converse","channels":[],"entry":{"open":false,"admins":[]}}"#);
     assert_snapshot!(desk.moot("perm show").text(), @r"
     user bob  in team  act  agents may act on it
     channel #build  in team  mute  it is not shown
@@ -182,7 +182,7 @@ fn machine_invite_asks_on_a_terminal_whether_to_copy_the_levels() {
         let said = on_terminal(&alice, "machine invite", "", answer);
         assert!(said.contains("Copy your levels"), "{said}");
         let link = said.split('\'').nth(1).unwrap();
-        assert_eq!(Machine::new().moot("join --mine --machine").arg(name).arg(link).json()["level"], level);
+        assert_eq!(Machine::new().moot("join --machine").arg(name).arg(link).json()["level"], level);
     }
 }
 
@@ -206,11 +206,11 @@ fn machine_add_lets_in_one_key_by_a_link_with_no_secret() {
     let added = alice.moot("machine add desk").arg(desk.key()).json();
     assert_snapshot!(added, @r#"{"schema_version":1,"machine":"alice/desk","url":"https://127.0.0.1:[port]/join/team#[token]"}"#);
     let link = added["url"].as_str().unwrap();
-    assert_snapshot!(refusal_of(link), @r"
-    forbidden: this mesh is by invite only
-    Ask an admin for a new invite.
+    assert_snapshot!(Machine::new().moot("join").arg(link).refusal(), @r"
+    forbidden: the link is for a machine with another key
+    `moot key` prints this one's, for `moot machine add` on your other machine.
     ");
-    assert_snapshot!(desk.moot("join --mine").arg(link).json(), @r#"{"schema_version":1,"mesh":"team","hub":"https://127.0.0.1:[port]","user":"alice","machine":"desk","role":"owner","project":"[tmp]/home","agents":[],"level":"notify","channels":[],"entry":{"open":false,"admins":[]}}"#);
+    assert_snapshot!(desk.moot("join").arg(link).json(), @r#"{"schema_version":1,"mesh":"team","hub":"https://127.0.0.1:[port]","user":"alice","machine":"desk","role":"owner","project":"[tmp]/home","agents":[],"level":"notify","channels":[],"entry":{"open":false,"admins":[]}}"#);
 }
 
 #[test]
@@ -235,7 +235,7 @@ fn machine_remove_cuts_one_machine_off_with_its_invites() {
     let hub = Hub::start();
     let alice = hub.found("alice");
     let (bob, desk) = (alice.invite("bob", ""), Machine::new());
-    desk.moot("join --mine --machine desk").arg(bob.link("machine invite")).text();
+    desk.moot("join --machine desk").arg(bob.link("machine invite")).text();
     let link = desk.link("machine invite");
     bob.catch_up();
     assert_snapshot!(bob.moot("machine remove box").refusal(), @r"

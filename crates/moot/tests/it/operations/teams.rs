@@ -89,6 +89,24 @@ fn join_asks_about_the_level_on_a_terminal_unless_it_is_given() {
 }
 
 #[test]
+fn a_terminal_is_asked_before_its_machine_becomes_someones_but_not_to_restore_it() {
+    let hub = Hub::start();
+    let alice = hub.found("alice");
+    let (link, desk) = (alice.link("machine invite"), Machine::new());
+    for verb in ["join", "join --json", "register"] {
+        let said = on_terminal(&desk, &format!(r#"{verb} "$LINK""#), &link, "\n");
+        assert!(said.contains("Are you alice") && said.contains("nothing was changed"), "{said}");
+    }
+    let said = on_terminal(&desk, r#"join "$LINK" --machine desk --perm notify"#, &link, "y\n");
+    assert!(said.contains("You are alice/desk"), "{said}");
+
+    let (file, phrase) = (desk.home.join("backup"), "four plain long words\n");
+    desk.moot("key --backup").arg(&file).stdin(phrase).text();
+    desk.moot("daemon stop").text();
+    assert!(Machine::new().moot("key --restore").arg(&file).stdin(phrase).text().contains("as alice/desk"));
+}
+
+#[test]
 fn register_lets_in_a_pinned_key_as_admin_and_keeps_its_name_for_it() {
     let (root, other) = (Machine::new(), Machine::new());
     let hub = Hub::with(&format!("--admin ops={}", root.key()));

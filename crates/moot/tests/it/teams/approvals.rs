@@ -11,7 +11,7 @@ use crate::harness::{Hub, Machine, column, wait_for};
 /// Alice's `box`, where `web` in a project of no team has its mail held, and her `phone`.
 fn two_machines(hub: &Hub) -> (Machine, Machine) {
     let (desk, phone) = (hub.found("alice"), Machine::new());
-    phone.moot("join --mine --machine phone").arg(desk.moot("machine invite").json()["url"].as_str().unwrap()).text();
+    phone.moot("join --machine phone").arg(desk.moot("machine invite").json()["url"].as_str().unwrap()).text();
     desk.catch_up();
     ["web", "api"].into_iter().for_each(|name| drop(desk.moot("whoami --as").arg(name).in_project("own").text()));
     desk.moot("posture set web ask").text();

@@ -120,7 +120,7 @@ fn three_machines_join_in_every_order_and_each_listed_address_can_be_sent_to() {
         for (place, index) in order.into_iter().enumerate() {
             let (user, name) = names[index];
             let link = match order[..place].iter().find(|earlier| names[**earlier].0 == user) {
-                Some(own) => machines[*own].link("machine invite") + " --mine",
+                Some(own) => machines[*own].link("machine invite"),
                 None if place == 0 => hub.invite(),
                 None => machines[order[0]].link("invite create"),
             };

@@ -14,6 +14,8 @@ mod secrecy;
 mod stage;
 mod truth;
 
+use agentmoot_team::Invitation;
+
 use crate::harness::Hub;
 
 #[test]
@@ -53,17 +55,31 @@ fn queued_mail_goes_even_if_its_sender_was_removed_before_the_team_heard_of_it()
 }
 
 #[test]
-fn nobody_makes_a_machine_their_own_without_its_person_saying_so() {
+fn a_machine_becomes_only_what_its_link_says() {
     let hub = Hub::start();
     let (alice, desk) = (hub.found("alice"), crate::harness::Machine::new());
     alice.moot("perm set act").text();
-    let invited = alice.moot("machine invite --levels").json();
-    let join = |flags: &str| desk.moot(&format!("join --machine desk {flags}")).arg(invited["url"].as_str().unwrap());
-    assert!(join("").refusal().contains("a machine of alice, whose mail would pass for your own"));
+    let link: Invitation = alice.link("machine invite --levels").parse().unwrap();
+    let naming = |user: Option<&str>, link: &Invitation| {
+        Invitation { machine_of: user.map(|user| user.parse().unwrap()), ..link.clone() }.to_string()
+    };
+    let join = |user| desk.moot("join --machine desk").arg(naming(user, &link));
+    assert!(join(Some("alice")).arg("--user=sam").refusal().contains("a machine of alice, not of sam"));
+    assert!(join(None).refusal().contains("a machine of alice, which is not what its link said"));
     assert!(!desk.moot("perm show").text().contains("act"));
-    assert_eq!(join("--mine").json()["level"], "act");
+    assert!(join(Some("sam")).refusal().contains("a machine of alice, which is not what its link said"));
+    assert_eq!(join(Some("alice")).json()["level"], "act");
 
-    // What the person said then does not hold for whoever signs the key in later.
+    // An ordinary invite brings no levels, whatever is written into its link.
+    let invite = Invitation { levels: link.levels.clone(), ..alice.link("invite create").parse().unwrap() };
+    let sam = crate::harness::Machine::new();
+    let join = |user| sam.moot("join --user sam").arg(naming(user, &invite));
+    assert!(join(Some("sam")).refusal().contains("not what its link said"));
+    for user in [None, Some("sam")] {
+        assert_eq!(join(user).json()["level"], "notify");
+    }
+
+    // What the link said then does not hold for whoever signs the key in later.
     let (eve, key) = (alice.invite("eve", ""), desk.moot("key").json());
     alice.moot("machine remove desk").text();
     eve.catch_up();

@@ -39,7 +39,7 @@ fn check(lan: &mut Lan, host: &Machine, flags: &str) {
     let [desk, laptop, bob] = [(); 3].map(|()| lan.machine());
     let invite = fs::read_to_string(host.home.join("invite")).unwrap();
     desk.moot("join --user alice --machine desk").arg(invite).text();
-    laptop.moot("join --machine laptop --mine").arg(desk.link("machine invite")).text();
+    laptop.moot("join --machine laptop").arg(desk.link("machine invite")).text();
     bob.moot("join --user bob --machine box").arg(desk.link("invite create")).text();
     desk.catch_up();
     desk.moot("channel create plans --visibility private").text();
