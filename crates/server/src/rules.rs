@@ -1,7 +1,5 @@
 //! What the operator's flags say.
 
-use std::collections::BTreeMap;
-
 use agentmoot_crypto::PublicKey;
 use agentmoot_protocol::ops::config::Preset;
 use agentmoot_protocol::ops::serve::Serve;
@@ -20,19 +18,8 @@ pub struct Rules {
 impl Rules {
     pub fn of(op: &Serve, first: Name) -> Result<Self> {
         check_mesh_name(&first)?;
-        let mut admins = BTreeMap::new();
-        for admin in &op.admin {
-            let (user, key) = admin.split_once('=').ok_or_else(|| {
-                Code::Usage.error("--admin takes USER=KEY", "`moot key` on that user's machine prints the key.")
-            })?;
-            if admins.insert(user.parse::<Name>()?, key.parse()?).is_some() {
-                return Err(Code::Usage.error(
-                    format!("--admin names {user} twice"),
-                    "Pin one key. `moot machine invite` adds that user's other machines.",
-                ));
-            }
-        }
-        Ok(Self { first, terms: Terms { open: op.open_registration, admins }, preset: op.guard_preset, keep: op.keep })
+        let terms = Terms::parse(op.open_registration, &op.admin)?;
+        Ok(Self { first, terms, preset: op.guard_preset, keep: op.keep })
     }
 
     pub fn pins(&self, key: PublicKey) -> bool {

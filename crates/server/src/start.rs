@@ -11,7 +11,7 @@ use agentmoot_host::file;
 use agentmoot_hub::Location;
 use agentmoot_protocol::ops::serve::{Serve, Serving};
 use agentmoot_protocol::{Code, Error, Name, Result, limits};
-use agentmoot_team::{HubAddress, Invitation};
+use agentmoot_team::{HubAddress, Invitation, Terms};
 use tokio::net::TcpSocket;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -44,7 +44,7 @@ pub fn serve<F: Future>(
         urls.push(own_url(bound, given.as_ref())?);
     }
     let location = op.database_url.clone().map_or_else(|| Location::File(folder.join("hub.db")), Location::Postgres);
-    let (writer, identity, root) = writer::spawn(location.clone(), rules)?;
+    let (writer, identity, root) = writer::spawn(location.clone(), rules.clone())?;
     let archive = Archive::spawn(&location)?;
 
     let certificate = (given.is_none() && !op.plain).then(|| identity.self_signed.pin());
@@ -52,7 +52,12 @@ pub fn serve<F: Future>(
     let fingerprint = HubAddress::identity_of(identity.key.public());
     let addresses: Vec<_> =
         urls.into_iter().map(|url| HubAddress { url, identity: fingerprint, certificate }).collect();
-    let link = |secret| Invitation { secret, ..Invitation::to(addresses[0].clone(), mesh.clone(), root) };
+    let terms = if root.is_none() { rules.terms } else { Terms::default() };
+    let link = |secret| Invitation {
+        secret,
+        terms: terms.clone(),
+        ..Invitation::to(addresses[0].clone(), mesh.clone(), root)
+    };
     let invite = root.is_none().then(|| link(Some(founding_secret(&identity.key, &mesh))).to_string());
     if let (Some(path), Some(invite)) = (&op.invite_file, &invite) {
         write_invite(path, invite)?;

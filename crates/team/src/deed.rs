@@ -1,7 +1,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use agentmoot_crypto::{Fingerprint, PublicKey, Purpose, SecretKey, Signed};
-use agentmoot_protocol::{Id, Name, Seq, Timestamp, UserRole, Visibility, wire};
+use agentmoot_protocol::ops::teams::Admittance;
+use agentmoot_protocol::{Code, Id, Name, Result, Seq, Timestamp, UserRole, Visibility, wire};
 use serde::{Deserialize, Serialize};
 
 use crate::{InviteId, MachineId, PeerId, PlaceId, UserId};
@@ -112,6 +113,27 @@ pub struct Terms {
 }
 
 impl Terms {
+    /// From a command's flags, with each admin as `USER=KEY`.
+    pub fn parse(open: bool, pins: &[String]) -> Result<Self> {
+        let mut admins = BTreeMap::new();
+        for pin in pins {
+            let (user, key) = pin.split_once('=').ok_or_else(|| {
+                Code::Usage.error("--admin takes USER=KEY", "`moot key` on that user's machine prints the key.")
+            })?;
+            if admins.insert(user.parse::<Name>()?, key.parse()?).is_some() {
+                return Err(Code::Usage.error(
+                    format!("--admin names {user} twice"),
+                    "Pin one key. `moot machine invite` adds that user's other machines.",
+                ));
+            }
+        }
+        Ok(Self { open, admins })
+    }
+
+    pub fn admittance(&self) -> Admittance {
+        Admittance { open: self.open, admins: self.admins.iter().map(|(user, key)| format!("{user}={key}")).collect() }
+    }
+
     /// Whether these let in everyone that `other` would.
     pub fn allows(&self, other: &Self) -> bool {
         (self.open || !other.open) && other.admins.iter().all(|(name, key)| self.admins.get(name) == Some(key))

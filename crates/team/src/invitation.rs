@@ -10,7 +10,7 @@ use data_encoding::BASE64URL_NOPAD;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteArray;
 
-use crate::{PlaceId, UserId};
+use crate::{PlaceId, Terms, UserId};
 
 /// How a hub is reached, and recognised.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,23 +73,32 @@ pub struct Invitation {
     pub machine_of: Option<Name>,
     /// That person's levels.
     pub levels: Vec<(Scope, Level)>,
+    /// What its taker signs by founding the mesh.
+    pub terms: Terms,
 }
 
 /// In this order, with no field names, to keep the link short.
-type Token =
-    (Fingerprint, Option<Fingerprint>, Option<Fingerprint>, Option<ByteArray<16>>, Option<Name>, Vec<(Scope, Level)>);
+type Token = (
+    Fingerprint,
+    Option<Fingerprint>,
+    Option<Fingerprint>,
+    Option<ByteArray<16>>,
+    Option<Name>,
+    Vec<(Scope, Level)>,
+    Terms,
+);
 
 impl Invitation {
     /// A mesh's address alone.
     pub fn to(hub: HubAddress, mesh: Name, root: Option<Fingerprint>) -> Self {
-        Self { hub, mesh, root, secret: None, machine_of: None, levels: Vec::new() }
+        Self { hub, mesh, root, secret: None, machine_of: None, levels: Vec::new(), terms: Terms::default() }
     }
 }
 
 impl fmt::Display for Invitation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { hub, mesh, root, secret, machine_of, levels } = self.clone();
-        let token: Token = (hub.identity, hub.certificate, root, secret.map(ByteArray::new), machine_of, levels);
+        let Self { hub, mesh, root, secret, machine_of, levels, terms } = self.clone();
+        let token: Token = (hub.identity, hub.certificate, root, secret.map(ByteArray::new), machine_of, levels, terms);
         let token = rmp_serde::to_vec(&token).map_err(|_| fmt::Error)?;
         write!(f, "{}/join/{mesh}#{}", hub.url, BASE64URL_NOPAD.encode_display(&token))
     }
@@ -104,7 +113,7 @@ impl FromStr for Invitation {
         let read = || {
             let (address, token) = text.trim_matches(['<', '>', '\u{feff}']).split_once('#')?;
             let (url, mesh) = address.rsplit_once("/join/")?;
-            let (identity, certificate, root, secret, machine_of, levels): Token =
+            let (identity, certificate, root, secret, machine_of, levels, terms): Token =
                 rmp_serde::from_slice(&BASE64URL_NOPAD.decode(token.as_bytes()).ok()?).ok()?;
             let hub = HubAddress { url: HubAddress::plain_url(url).ok()?, identity, certificate };
             Some(Self {
@@ -114,6 +123,7 @@ impl FromStr for Invitation {
                 secret: secret.map(ByteArray::into_array),
                 machine_of,
                 levels,
+                terms,
             })
         };
         // The text may hold a secret, so the error does not repeat it.
@@ -138,8 +148,16 @@ mod tests {
             certificate: Some(Fingerprint([2; 20])),
         };
         let (root, secret, levels) = (Some(Fingerprint([3; 20])), Some([4; 16]), vec![(Scope::Mesh, Level::Act)]);
-        let invitation =
-            Invitation { hub, mesh: Name::known("team"), root, secret, machine_of: Some(Name::known("ann")), levels };
+        let terms = Terms { open: true, admins: [(Name::known("ops"), PublicKey([5; 32]))].into() };
+        let invitation = Invitation {
+            hub,
+            mesh: Name::known("team"),
+            root,
+            secret,
+            machine_of: Some(Name::known("ann")),
+            levels,
+            terms,
+        };
         let link = invitation.to_string();
         assert!(format!("<{}\r\n {}>", &link[..70], &link[70..]).parse() == Ok(invitation));
         assert!((0..link.len()).all(|end| link[..end].parse::<Invitation>().is_err()));

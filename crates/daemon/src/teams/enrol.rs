@@ -6,7 +6,7 @@ use agentmoot_crypto::{Fingerprint, SecretKey, Signed};
 use agentmoot_hub::{Group, Tx};
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::ops::teams::{
-    Admittance, Binding, Bound, Departed, Join, MeshAgree, MeshCreate, MeshLeave, MeshUse, Register,
+    Binding, Bound, Departed, Join, MeshAgree, MeshCreate, MeshLeave, MeshUse, Register,
 };
 use agentmoot_protocol::render::count;
 use agentmoot_protocol::wire::{self, Project};
@@ -88,14 +88,18 @@ fn apply(state: &State, application: Application) -> Result<Step> {
 }
 
 async fn enter(key: &SecretKey, application: &Application) -> Result<(Fingerprint, bool)> {
-    let Application { invitation: Invitation { hub, mesh, root: named, secret, machine_of, .. }, who, founds, .. } =
-        application;
+    let Application {
+        invitation: Invitation { hub, mesh, root: named, secret, machine_of, terms, .. },
+        who,
+        founds,
+        ..
+    } = application;
     let door = |answer| match answer {
-        Down::Door { root, enrolled, terms } => Ok((root, enrolled, terms)),
+        Down::Door { root, enrolled, .. } => Ok((root, enrolled)),
         _ => Err(Code::Upgrade.error("the hub's answer is not known", "Upgrade moot.")),
     };
     let mut connection = Connection::open(hub, key).await?;
-    let (root, enrolled, terms) = door(connection.ask(&Up::Knock { mesh: mesh.clone() }).await?)?;
+    let (root, enrolled) = door(connection.ask(&Up::Knock { mesh: mesh.clone() }).await?)?;
     let admit = |root| {
         secret.map(|secret| Signed::new(&SecretKey::from_secret(&secret), root, &Admission { machine: key.public() }))
     };
@@ -125,8 +129,8 @@ async fn enter(key: &SecretKey, application: &Application) -> Result<(Fingerprin
             (root, Signed::new(key, root, &Deed { id, act }), None)
         }
         None => {
-            // What the operator allows is meant for the first mesh, not for one that a member makes.
-            let terms = if *founds { Terms::default() } else { terms };
+            // Those of the link, which its taker was shown, and not what the hub says now.
+            let terms = terms.clone();
             let (root, deed) =
                 Deed { id, act: Act::Found { mesh: mesh.clone(), owner: who.clone(), terms } }.found(key);
             (root, deed, admit(root))
@@ -189,13 +193,10 @@ pub fn leave(state: &State, group: &mut Group, call: &Call, op: MeshLeave) -> Re
 pub fn agree(state: &State, group: &mut Group, call: &Call, op: MeshAgree) -> Result<Step> {
     let team = state.team_for(call, None)?;
     team.me()?.1.must_be(UserRole::Owner, "say who enrols without an invite")?;
-    let id = team.id;
-    let plan = Plan::new(state, call, team, &op).deed(|team| Ok(Act::Agree(team.proposed.clone().unwrap_or_default())));
-    plan.run(state, group, move |state, _| Ok(admittance(&state.teams.get(id)?.roster.terms)))
-}
-
-pub(super) fn admittance(terms: &Terms) -> Admittance {
-    Admittance { open: terms.open, admins: terms.admins.iter().map(|(user, key)| format!("{user}={key}")).collect() }
+    let terms = Terms::parse(op.open, &op.admin)?;
+    Plan::new(state, call, team, &op)
+        .act(Act::Agree(terms.clone()))
+        .run(state, group, move |_, _| Ok(terms.admittance()))
 }
 
 impl State {
@@ -280,7 +281,7 @@ impl State {
             agents: self.bound_to(team).map(|member| address(member.address.name())).collect(),
             level: self.teams.levels.between(team.id, None, None),
             channels: private.filter(|room| room.charter.admits(user)).map(|room| room.place().into()).collect(),
-            entry: admittance(&team.roster.terms),
+            entry: team.roster.terms.admittance(),
         })
     }
 }

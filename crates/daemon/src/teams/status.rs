@@ -7,8 +7,8 @@ use agentmoot_hub::Group;
 use agentmoot_protocol::ops::audit::TeamHead;
 use agentmoot_protocol::ops::teams::{LinkState, MeshList, MeshStatus, Meshes, StatusOfMeshes};
 use agentmoot_protocol::{Code, Error, Id, Kind, LOCAL, Result, UserRole, limits, wire};
+use agentmoot_team::Terms;
 
-use super::enrol::admittance;
 use super::{Following, Survey, Team, TeamId};
 use crate::calls::{Call, Progress, Step};
 use crate::link::{Line, silent};
@@ -120,7 +120,7 @@ impl State {
             problem: self.teams.trouble(team).cloned().or(team.me().err().filter(|_| team.is_live())),
             alarms: self.alarms(team)?,
             unaccepted: unaccepted.map(|user| user.name.clone()).collect(),
-            proposed: proposed.map(admittance),
+            proposed: proposed.map(Terms::admittance),
             state,
         })
     }

@@ -6,7 +6,7 @@ use agentmoot_protocol::catalogue::{self, Input, Operation};
 use agentmoot_protocol::ops::members::MachineInvite;
 use agentmoot_protocol::ops::teams::{Join, Register};
 use agentmoot_protocol::{Code, Level, Result};
-use agentmoot_team::Invitation;
+use agentmoot_team::{Invitation, Terms};
 
 use super::Context;
 use super::setup::{agrees, can_ask};
@@ -37,7 +37,7 @@ fn confirm(link: &str) -> Result<()> {
     if !io::stdin().is_terminal() {
         return Ok(());
     }
-    let Invitation { mesh, machine_of, .. } = link.parse()?;
+    let Invitation { mesh, root, machine_of, terms, .. } = link.parse()?;
     if let Some(user) = machine_of {
         eprintln!("This link makes this machine one of {user}'s in {mesh}, and may set its levels.");
         eprintln!("Your agents will take what {user} writes as your own words, and act on it.");
@@ -45,6 +45,11 @@ fn confirm(link: &str) -> Result<()> {
             &format!("Are you {user}, and did you make this link yourself?"),
             "To join as yourself, ask for a link from `moot invite create`.",
         )?;
+    }
+    if root.is_none() && terms != Terms::default() {
+        eprintln!("If {mesh} has no owner yet, you become its owner and sign that, with no invite,");
+        terms.admittance().lines().for_each(|line| eprintln!("  {line}"));
+        insist("Do you agree?", "Have the hub started without --admin and --open-registration, and use its new link.")?;
     }
     Ok(())
 }

@@ -115,9 +115,17 @@ pub struct Admittance {
 }
 
 impl Admittance {
-    fn lines(&self) -> impl Iterator<Item = String> {
+    pub fn lines(&self) -> impl Iterator<Item = String> {
         let admins = self.admins.iter().map(|admin| format!("{admin} may enrol as an admin"));
         self.open.then(|| "anyone who reaches the hub may enrol".into()).into_iter().chain(admins)
+    }
+
+    /// What the owner of a mesh is told of terms that its hub proposes.
+    fn proposal(&self, mesh: &str) -> impl Iterator<Item = String> {
+        let admins: String = self.admins.iter().map(|admin| format!(" --admin {admin}")).collect();
+        let command = format!("moot mesh agree --mesh {mesh}{}{admins}", if self.open { " --open" } else { "" });
+        let lines = self.lines().map(|line| format!("the hub proposes that {line} with no invite"));
+        lines.chain([format!("to agree: `{command}`")])
     }
 }
 
@@ -246,14 +254,23 @@ impl Render for Departed {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
-pub struct MeshAgree {}
+pub struct MeshAgree {
+    /// Anyone who reaches the hub may enrol
+    #[arg(long)]
+    #[serde(default)]
+    pub open: bool,
+    /// This key may enrol as an admin of this name; may be repeated
+    #[arg(long, value_name = "USER=KEY")]
+    #[serde(default)]
+    pub admin: Vec<String>,
+}
 
 impl Operation for MeshAgree {
     const SPEC: Spec = Spec::new(
         Site::Daemon,
         "mesh.agree",
-        "As owner, sign the hub's present --admin and --open-registration, which status shows",
-        "mesh agree",
+        "As owner, sign who may enrol with no invite; with no flag, nobody may",
+        "mesh agree --open",
     )
     .for_admins()
     .changes(Effect::Mesh);
@@ -356,12 +373,7 @@ impl Render for Meshes {
                 .chain(mesh.problem.iter().map(Error::to_string))
                 .chain(mesh.alarms.iter().map(|alarm| format!("{}: {}", alarm.at.local("%F %T"), alarm.problem)))
                 .chain(mesh.unaccepted.iter().map(|user| format!("{user} has a new key: `moot verify {user}`")))
-                .chain(
-                    mesh.proposed
-                        .iter()
-                        .flat_map(Admittance::lines)
-                        .map(|line| format!("the hub proposes that {line} with no invite: `moot mesh agree`")),
-                );
+                .chain(mesh.proposed.iter().flat_map(|terms| terms.proposal(&mesh.name)));
             lines.for_each(|line| page.line(format_args!("  {}", quote::label(&line))));
         }
     }

@@ -149,7 +149,18 @@ fn register_lets_in_anyone_where_the_hub_is_open_but_not_as_its_owner() {
 }
 
 #[test]
-fn mesh_agree_signs_what_the_hub_proposes_after_the_founding() {
+fn the_founder_signs_the_terms_of_the_link_and_is_asked_on_a_terminal() {
+    let mut hub = Hub::start();
+    let closed = hub.invite();
+    hub.restart_with("--open-registration");
+    let alice = Machine::new();
+    let said = on_terminal(&alice, r#"join "$LINK""#, &hub.invite(), "\n");
+    assert!(said.contains("anyone who reaches the hub may enrol") && said.contains("nothing was changed"), "{said}");
+    assert_eq!(alice.moot("join --user alice").arg(closed).json()["entry"]["open"], false);
+}
+
+#[test]
+fn mesh_agree_signs_the_terms_that_the_owner_states() {
     let mut hub = Hub::start();
     let alice = hub.found("alice");
     let (root, bob) = (Machine::new(), Machine::new());
@@ -161,14 +172,22 @@ fn mesh_agree_signs_what_the_hub_proposes_after_the_founding() {
     team: connected, [span] ms, at https://127.0.0.1:[port]
       you are alice/box, owner
       bound: [tmp]/home
-      the hub proposes that anyone who reaches the hub may enrol with no invite: `moot mesh agree`
-      the hub proposes that ops=[key] may enrol as an admin with no invite: `moot mesh agree`
+      the hub proposes that anyone who reaches the hub may enrol with no invite
+      the hub proposes that ops=[key] may enrol as an admin with no invite
+      to agree: `moot mesh agree --mesh team --open --admin ops=[key]`
     ");
     assert_snapshot!(register(&bob, "bob").stderr, @r"
     moot: this mesh is by invite only
     Ask an admin for a new invite.
     ");
-    assert_snapshot!(alice.moot("mesh agree").json(), @r#"{"schema_version":1,"open":true,"admins":["ops=[key]"]}"#);
+    assert_eq!(alice.moot("mesh agree").json()["open"], false);
+    assert_snapshot!(alice.moot("mesh agree --admin ops").refusal(), @r"
+    usage: --admin takes USER=KEY
+    `moot key` on that user's machine prints the key.
+    ");
+    let status = alice.moot("status").text();
+    let command = status.split('`').nth(1).unwrap().trim_start_matches("moot ");
+    assert_snapshot!(alice.moot(command).json(), @r#"{"schema_version":1,"open":true,"admins":["ops=[key]"]}"#);
     assert_eq!(team(&alice)["proposed"], Value::Null);
     assert!(register(&bob, "bob").success().contains("as member"));
     assert!(register(&root, "ops").success().contains("as admin"));
