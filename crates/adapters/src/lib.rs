@@ -18,6 +18,7 @@ use agentmoot_protocol::wire::{Conversations, Origin, Ringing, Wake};
 use agentmoot_protocol::{Activity, Code, Id, Result};
 
 pub use self::claude::skill_files;
+pub use self::hook_json::facts;
 pub use self::setup::{Intent, Part, SIGNATURE, Setup, apply};
 
 pub const ALL: [&dyn Adapter; 4] = [&claude::Claude, &codex::Codex, &gemini::Gemini, &opencode::OpenCode];
@@ -144,15 +145,6 @@ pub fn named(name: &str) -> Result<&'static dyn Adapter> {
 /// The agent that this command runs inside, by the variables of any client.
 pub fn inside() -> Option<Origin> {
     ALL.into_iter().find_map(Adapter::inside)
-}
-
-/// The model that a hook's input names. The clients that name one all do so alike.
-pub fn model(input: &[u8]) -> Option<String> {
-    #[derive(serde::Deserialize)]
-    struct Named {
-        model: String,
-    }
-    serde_json::from_slice(input).ok().map(|named: Named| named.model)
 }
 
 /// Stands for the tool call that a hook's input is about, alike before and after the call.

@@ -27,7 +27,7 @@ mod relay;
 use std::time::Instant;
 
 use agentmoot_protocol::catalogue::{Input, Operation};
-use agentmoot_protocol::hook::{Hook, Reply};
+use agentmoot_protocol::hook::{Facts, Hook, Reply};
 use agentmoot_protocol::wire::{self, Request, Response, Ticket, Welcome};
 use agentmoot_protocol::{Id, Result, Seq, Span, Timestamp, limits};
 
@@ -60,8 +60,8 @@ impl Client {
     }
 
     /// Reports a moment in an agent's life.
-    pub fn hook(&mut self, hook: Hook, model: Option<String>, call: Option<Id>) -> Result<Reply> {
-        wire::decode(&self.ask(|ticket| Request::Hook { ticket, hook, model, call })?)
+    pub fn hook(&mut self, hook: Hook, facts: Facts, call: Option<Id>) -> Result<Reply> {
+        wire::decode(&self.ask(|ticket| Request::Hook { ticket, hook, facts, call })?)
     }
 
     /// Marks the mail in the answers so far as read. Call it once that mail has been put to use.

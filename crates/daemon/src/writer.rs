@@ -126,7 +126,7 @@ fn prepare(state: &State, group: &mut Group, job: Job) -> Effect {
     match request {
         Request::Hello(_) => unreachable!("a hello arrives as `Job::Opened`"),
         Request::Call(call) => calls::prepare(state, group, front, call),
-        Request::Hook { ticket, hook, model, call } => wake::hook(state, group, front, ticket, hook, model, call),
+        Request::Hook { ticket, hook, facts, call } => wake::hook(state, group, front, ticket, hook, facts, call),
         Request::Relay { ticket, prompt } => approvals::prompts::relay(state, group, front, ticket, prompt),
         Request::Seen { activity: Activity::Gone } => agents::leave(state, group, front),
         Request::Seen { activity } => then(move |state| state.seen(front, activity)),

@@ -1,5 +1,5 @@
 use agentmoot_protocol::wire::Project;
-use agentmoot_protocol::{Address, Id, Kind, Message, Relay, Seq};
+use agentmoot_protocol::{Address, Id, Kind, Message, Mode, Relay, Seq};
 use serde::{Deserialize, Serialize};
 
 use crate::RoomKind;
@@ -74,11 +74,14 @@ pub struct Post {
     /// For a reply: the message that began the thread.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thread: Option<Id>,
+    /// That of the agent that sent it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
 }
 
 impl Post {
     pub fn new(sender: MemberId, rooms: Vec<RoomId>, message: Message) -> Self {
-        Self { sender, rooms, message, origin: None, chain: Vec::new(), thread: None }
+        Self { sender, rooms, message, origin: None, chain: Vec::new(), thread: None, mode: None }
     }
 }
 

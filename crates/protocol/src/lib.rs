@@ -26,5 +26,5 @@ pub use error::{Code, Error, Result};
 pub use id::{Id, Seq};
 pub use message::{Kind, Level, Message, Priority, Relay, State};
 pub use name::{Name, nearest};
-pub use presence::{Activity, Halt, Obstacle, Status};
+pub use presence::{Activity, Halt, Mode, Obstacle, Status};
 pub use time::{Span, Timestamp};

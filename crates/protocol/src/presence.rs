@@ -56,3 +56,14 @@ impl Halt {
         format!("{self}; it waits for `moot wakes resume`")
     }
 }
+
+/// How much an agent's client lets it do unasked, from the strictest to the loosest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// It only reads and plans.
+    ReadOnly,
+    /// A person, a rule or a reviewing model checks what it does, as in every client's default.
+    Checked,
+    Unchecked,
+}

@@ -13,7 +13,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::hook::Hook;
+use crate::hook::{Facts, Hook};
 use crate::prompt::Prompt;
 use crate::render::Reader;
 use crate::{Activity, Address, Code, Error, Id, Kind, Message, Name, Result, Seq, Span, Timestamp};
@@ -31,8 +31,8 @@ pub enum Request {
     Hook {
         ticket: Ticket,
         hook: Hook,
-        /// The agent's model, if the event names it.
-        model: Option<String>,
+        #[serde(default)]
+        facts: Facts,
         /// Stands for the tool call, if the event is about one.
         call: Option<Id>,
     },

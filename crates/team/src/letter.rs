@@ -1,7 +1,7 @@
 use std::fmt;
 
 use agentmoot_crypto::{Fingerprint, Purpose, Sealed};
-use agentmoot_protocol::{Address, Id, Name, Priority, Relay, Status, Timestamp, render};
+use agentmoot_protocol::{Address, Id, Mode, Name, Priority, Relay, Status, Timestamp, render};
 use serde::{Deserialize, Serialize};
 
 use crate::{Author, MachineId, PlaceId};
@@ -64,6 +64,9 @@ pub struct Mail {
     /// The agents that it has come through, its sender last.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub chain: Vec<Relay>,
+    /// That of the agent that sends it, for its user's other agents.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
 }
 
 /// What a daemon tells a sender of its message. It holds only names and ids, and the sender's own

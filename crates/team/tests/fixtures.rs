@@ -96,6 +96,7 @@ fn records() -> String {
         supersedes: Some(ID),
         after_reading: Some("bob/desk/api".parse().unwrap()),
         chain: vec![agentmoot_protocol::Relay(7), agentmoot_protocol::Relay(4_000_000_000)],
+        mode: Some(agentmoot_protocol::Mode::Checked),
     };
     let news = [
         News::Expired { message: ID, missed_by: vec![NAME], direct: true },

@@ -85,6 +85,7 @@ pub fn attach(
                 Record {
                     inherited: if was_last { old.inherited } else { Seq::START },
                     automatic: old.automatic && name.is_none(),
+                    mode: old.mode.filter(|_| old.holder.as_ref().is_some_and(|last| last.client == holder.client)),
                     ..old
                 },
             )

@@ -14,7 +14,7 @@ use agentmoot_host::Process;
 use agentmoot_hub::{MemberId, Mesh, Tx};
 use agentmoot_protocol::ops::agents::Profile;
 use agentmoot_protocol::ops::approvals::Posture;
-use agentmoot_protocol::{Id, Result, Seq, Timestamp, wire};
+use agentmoot_protocol::{Id, Mode, Result, Seq, Timestamp, wire};
 use serde::{Deserialize, Serialize};
 
 pub use self::greet::{close, greet, leave, note_deaths};
@@ -64,6 +64,8 @@ pub struct Record {
     pub online: bool,
     pub profile: Profile,
     pub manual: Option<Manual>,
+    /// The last that its client's hooks reported.
+    pub mode: Option<Mode>,
     pub posture: Posture,
 }
 
@@ -105,14 +107,17 @@ impl Agent {
     }
 
     pub fn reload(&mut self, mesh: &Mesh) -> Result<()> {
-        let stored: Option<Vec<u8>> =
-            mesh.db.one("SELECT record FROM mailboxes WHERE member = ?1", &[&self.mailbox.member])?;
-        self.record = stored.map(|bytes| wire::decode(&bytes)).transpose()?.unwrap_or_default();
+        self.record = Record::load(mesh, self.mailbox.member)?;
         self.mailbox.reload(mesh)
     }
 }
 
 impl Record {
+    pub fn load(mesh: &Mesh, member: MemberId) -> Result<Self> {
+        let stored: Option<Vec<u8>> = mesh.db.one("SELECT record FROM mailboxes WHERE member = ?1", &[&member])?;
+        stored.map_or_else(|| Ok(Self::default()), |bytes| wire::decode(&bytes))
+    }
+
     pub fn save(&self, tx: &Tx, member: MemberId) -> Result<()> {
         let sql =
             "INSERT INTO mailboxes (member, record) VALUES (?1, ?2) ON CONFLICT (member) DO UPDATE SET record = ?2";

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use agentmoot_hub::{MemberId, Post, RoomId, RoomKind, Seat, rooms};
-use agentmoot_protocol::{Kind, Level, Message, Result, Seq, Target, Visibility};
+use agentmoot_protocol::{Kind, Level, Message, Mode, Result, Seq, Target, Visibility};
 
 use crate::agents::HasRead;
 use crate::calls::{Call, Caller};
@@ -21,6 +21,7 @@ pub struct Sight {
     /// Where it has had mail, and at which level.
     seats: Vec<(Seat, Level)>,
     levels: Arc<Levels>,
+    mode: Option<Mode>,
     /// For an agent.
     has_read: Option<HasRead>,
 }
@@ -45,6 +46,7 @@ impl State {
         });
         Sight {
             levels: self.teams.levels.clone(),
+            mode: self.mode_of(caller.member),
             has_read: self
                 .agents
                 .get(&caller.member)
@@ -97,7 +99,7 @@ impl Sight {
 
     /// A post's message, with the level at which it came as mail: looking it up lifts no limit.
     pub fn show(&self, seq: Seq, post: Post) -> Message {
-        let granted = post.rooms.iter().map(|room| self.levels.of(&post, *room));
+        let granted = post.rooms.iter().map(|room| self.levels.of(&post, *room, self.mode));
         let (mine, all) = granted.zip(&post.rooms).fold((None, None), |(mine, all), (level, room)| {
             let is_mine = self.seats.iter().any(|(seat, _)| seat.room == *room);
             (mine.max(is_mine.then_some(level)), Some(all.map_or(level, |all: Level| all.min(level))))

@@ -52,10 +52,11 @@ impl Draft {
 
 /// The post that a member's mail is in `local`.
 pub fn local_post(id: Id, sender: &Member, rooms: Vec<RoomId>, to: Targets, mail: Mail) -> Post {
-    let Mail { text, priority, at, reply_to, no_reply, expires_at, supersedes, after_reading, chain, waits: _ } = mail;
+    let Mail { text, priority, at, reply_to, no_reply, expires_at, supersedes, after_reading, chain, mode, waits: _ } =
+        mail;
     let blank = Message::blank(id, sender.address.clone(), sender.kind, to, at);
     let message = Message { text, priority, reply_to, no_reply, supersedes, expires_at, after_reading, ..blank };
-    Post { chain, ..Post::new(sender.id, rooms, message) }
+    Post { chain, mode, ..Post::new(sender.id, rooms, message) }
 }
 
 /// A message that is held, or was until it was refused.

@@ -5,7 +5,7 @@ use agentmoot_protocol::ops::mail::{Recipient, Send, Sent};
 use agentmoot_protocol::{
     Address, Code, Error, Id, Kind, Level, Message, Place, Result, Seq, State as Reached, Target, Targets, limits, wire,
 };
-use agentmoot_team::{Content, Mail};
+use agentmoot_team::{Content, Mail, PeerId, User};
 
 use super::address::Way;
 use super::held::{Draft, Held, local_post};
@@ -82,7 +82,9 @@ impl Sending {
         let (at, expires_at, after_reading) =
             (state.now, expires.map(|span| state.now + span), state.origin_for(sender.id, &way));
         let earlier = supersedes.map(|earlier| retract::own(state, call, earlier)).transpose()?;
-        let mail = Mail { text, priority, at, reply_to, no_reply, waits, expires_at, supersedes, after_reading, chain };
+        let mode = state.mode_of(sender.id).filter(|_| may_reach_own(&way));
+        let mail =
+            Mail { text, priority, at, reply_to, no_reply, waits, expires_at, supersedes, after_reading, chain, mode };
         match (way, why_held) {
             (way, Some(why)) => {
                 let request = Request::Message { draft: Draft::new(id, sender.id, way, mail).into(), why };
@@ -220,6 +222,13 @@ impl Sending {
             held_back,
         }))
     }
+}
+
+/// Whether another agent of the sender's own user may get it. Nobody else needs to know the sender's mode.
+fn may_reach_own(way: &Way) -> bool {
+    let Way::Team(team, to) = way else { return true };
+    let is_own = |user: &User| team.me().is_ok_and(|(_, me)| me.id == user.id);
+    to.iter().any(|place| team.roster.owner_of(PeerId(place.0)).is_none_or(is_own))
 }
 
 /// Refuses `op` unless it is a retry of the earlier post. Anything else under its id would be lost in silence.

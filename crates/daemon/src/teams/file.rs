@@ -147,8 +147,19 @@ impl State {
     }
 
     fn post_of(&self, team: &Team, envelope: &Envelope, mail: Mail) -> Option<Post> {
-        let Mail { text, priority, at, reply_to, no_reply, expires_at, supersedes, after_reading, mut chain, waits: _ } =
-            mail;
+        let Mail {
+            text,
+            priority,
+            at,
+            reply_to,
+            no_reply,
+            expires_at,
+            supersedes,
+            after_reading,
+            mut chain,
+            mode,
+            waits: _,
+        } = mail;
         chain.truncate(limits::CHAIN);
         let (roster, peer) = (&team.roster, envelope.sender.peer?);
         let is_own = team.me.as_ref().is_some_and(|me| me.user == envelope.sender.machine.user);
@@ -171,7 +182,8 @@ impl State {
         };
         let origin = Origin { entry: team.id.pack(envelope.seq), elsewhere: envelope.to.iter().map(others).collect() };
         let rooms = envelope.to.iter().map(|place| self.room_of(team, *place)).collect();
-        Some(Post { origin: Some(origin), chain, ..Post::new(self.sender_of(team, envelope)?, rooms, message) })
+        let mode = mode.filter(|_| is_own && kind == Kind::Agent);
+        Some(Post { origin: Some(origin), chain, mode, ..Post::new(self.sender_of(team, envelope)?, rooms, message) })
     }
 
     /// The first time that someone writes whom agents may not answer, the person is asked, and the writer told.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use agentmoot_hub::{MemberId, Post, RoomId, Tx, posts, rooms};
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::ops::levels::{self, LevelRow, PermSet, PermShow};
-use agentmoot_protocol::{Code, LOCAL, Level, Message, Name, Result, Seq, wire};
+use agentmoot_protocol::{Code, LOCAL, Level, Message, Mode, Name, Place, Result, Seq, wire};
 use agentmoot_team::{PeerId, PlaceId, Roster, Scope, UserId};
 
 use super::{Team, TeamId};
@@ -37,9 +37,7 @@ impl Levels {
         }
         let is_channel =
             known.zip(room).and_then(|((roster, _), room)| roster.rooms.get(&room)).is_some_and(|room| !room.is_group);
-        let wider = [(team, Scope::Direct), (ANY, Scope::Direct), (team, Scope::Mesh), (ANY, Scope::Mesh)];
-        let mut wider = wider.into_iter().filter(|(_, scope)| !is_channel || *scope != Scope::Direct);
-        specific.or_else(|| wider.find_map(|(team, scope)| set(team, scope))).unwrap_or(Level::Notify)
+        specific.or_else(|| wider(team, is_channel).find_map(|(team, scope)| set(team, scope))).unwrap_or(Level::Notify)
     }
 
     /// The level of the local agents' own mail in a room.
@@ -48,11 +46,34 @@ impl Levels {
         self.set.get(&(team, Scope::Channel(PlaceId(place)))).copied().unwrap_or(Level::Act)
     }
 
-    /// The level of a post in one of its rooms. It follows the verified signer.
-    pub fn of(&self, post: &Post, room: RoomId) -> Level {
-        let Some((team, peer)) = TeamId::unpack(post.sender.0) else { return self.own_in(room) };
-        let user = self.teams.get(&team).and_then(|(roster, _)| roster.owner_of(PeerId(peer)));
-        self.between(team, user.map(|user| user.id), TeamId::unpack(room.0).map(|(_, place)| PlaceId(place)))
+    /// The level of a post in one of its rooms, for a reader in this mode. It follows the verified signer.
+    pub fn of(&self, post: &Post, room: RoomId, reader: Option<Mode>) -> Level {
+        let level = TeamId::unpack(post.sender.0).map_or_else(
+            || self.own_in(room),
+            |(team, peer)| {
+                let user = self.teams.get(&team).and_then(|(roster, _)| roster.owner_of(PeerId(peer)));
+                self.between(team, user.map(|user| user.id), TeamId::unpack(room.0).map(|(_, place)| PlaceId(place)))
+            },
+        );
+        // An agent must not get done through another what its own client would stop.
+        let is_looser = post.mode.zip(reader).is_some_and(|(sender, reader)| reader > sender);
+        if is_looser && self.chosen_for_own(post, room) != Some(Level::Act) {
+            level.min(Level::Converse)
+        } else {
+            level
+        }
+    }
+
+    /// The most specific level that the person has set and that covers a post of their own agents.
+    fn chosen_for_own(&self, post: &Post, room: RoomId) -> Option<Level> {
+        let (home, place) = TeamId::unpack(room.0).unwrap_or((ANY, room.0));
+        let team = TeamId::unpack(post.sender.0).map_or(home, |(team, _)| team);
+        let teams = self.teams.iter().filter(|(id, _)| team == ANY || **id == team);
+        let own = teams.filter_map(|(id, (_, user))| Some((*id, Scope::User((*user)?))));
+        let mut places = post.rooms.iter().zip(&post.message.to.0);
+        let is_channel = places.any(|(one, to)| *one == room && matches!(to.place, Place::Channel(_)));
+        let mut scopes = own.chain([(home, Scope::Channel(PlaceId(place)))]).chain(wider(team, is_channel));
+        scopes.find_map(|scope| self.set.get(&scope).copied())
     }
 
     /// Whether a message is from another user's machine.
@@ -68,6 +89,12 @@ impl Levels {
             .filter(|((of, scope), _)| *of == team || (*of == ANY && !matches!(scope, Scope::Channel(_))));
         Vec::from_iter(shared.map(|((_, scope), level)| (*scope, *level)).collect::<BTreeMap<_, _>>())
     }
+}
+
+/// The scopes that count where no user's or channel's level is set, in order.
+fn wider(team: TeamId, is_channel: bool) -> impl Iterator<Item = (TeamId, Scope)> {
+    let all = [(team, Scope::Direct), (ANY, Scope::Direct), (team, Scope::Mesh), (ANY, Scope::Mesh)];
+    all.into_iter().filter(move |(_, scope)| !is_channel || *scope != Scope::Direct)
 }
 
 pub fn set(state: &State, tx: &mut Tx, call: &Call, op: PermSet) -> Result<levels::Levels> {
@@ -97,10 +124,15 @@ fn stored(mesh: &agentmoot_hub::Mesh) -> Result<BTreeMap<(TeamId, Scope), Level>
 }
 
 impl State {
+    pub fn mode_of(&self, member: MemberId) -> Option<Mode> {
+        self.agents.get(&member)?.record.mode
+    }
+
     /// The level at which a post reaches a member, if it does: the lesser of its seat's and the person's.
     pub fn level(&self, member: MemberId, seq: Seq, post: &Post) -> Option<Level> {
         let lanes = self.agents.get(&member).filter(|_| post.sender != member)?.mailbox.lanes_of(seq, post);
-        let level = lanes.map(|lane| lane.terms.level.min(self.teams.levels.of(post, lane.seat.room))).max()?;
+        let mode = self.mode_of(member);
+        let level = lanes.map(|lane| lane.terms.level.min(self.teams.levels.of(post, lane.seat.room, mode))).max()?;
         // Levels bind agents. For the person, only muting counts.
         Some(if member == self.person && level > Level::Mute { Level::Act } else { level })
     }
@@ -108,7 +140,7 @@ impl State {
     /// Whether the person has muted a post wherever it reaches a member. It is then not mail, only history.
     pub fn is_muted(&self, member: MemberId, seq: Seq, post: &Post) -> bool {
         let lanes = self.agents.get(&member).into_iter().flat_map(|agent| agent.mailbox.lanes_of(seq, post));
-        lanes.map(|lane| self.teams.levels.of(post, lane.seat.room)).max() == Some(Level::Mute)
+        lanes.map(|lane| self.teams.levels.of(post, lane.seat.room, None)).max() == Some(Level::Mute)
     }
 
     pub fn set_channel_level(&self, tx: &Tx, room: RoomId, level: Level) -> Result<()> {

@@ -1,8 +1,7 @@
 //! What the daemon makes of a hook: the agent's status, proof of delivery, and mail to ride on it.
 
 use agentmoot_hub::{Group, MemberId, posts};
-use agentmoot_protocol::hook::{Hook, Reply, Start};
-use agentmoot_protocol::ops::agents::Profile;
+use agentmoot_protocol::hook::{Facts, Hook, Reply, Start};
 use agentmoot_protocol::render::Reader;
 use agentmoot_protocol::wire::{self, Ticket, Wake};
 use agentmoot_protocol::{Id, Kind, Level, Message, Result, Seq, Status, limits, quote};
@@ -27,14 +26,14 @@ pub fn hook(
     front: FrontId,
     ticket: Ticket,
     hook: Hook,
-    model: Option<String>,
+    facts: Facts,
     call: Option<Id>,
 ) -> Effect {
     let member = state.caller(front).ok().map(|caller| caller.member);
     let conversation = state.fronts.get(&front).and_then(|front| front.origin.as_ref()?.conversation.as_ref());
     // A start goes unheard if its hook runs before the agent's server does, so a prompt counts too.
     let started = conversation.filter(|_| matches!(hook, Hook::Started(_) | Hook::Prompt { .. }));
-    let noted = member.and_then(|member| note(state, group, member, started, model));
+    let noted = member.and_then(|member| note(state, group, member, started, facts));
     state.outdated.set(noted.is_some());
     Box::new(move |state, committed| {
         let now_holds = noted.and_then(|noted| committed.clone().and(noted).ok());
@@ -60,24 +59,32 @@ pub fn hook(
     })
 }
 
-/// Stores what is new of a conversation that starts, or else of the agent's model. If it wrote
-/// anything, it returns the mailbox that the agent has from now on.
+/// Stores what is new of a conversation that starts, and of the agent. If it wrote anything, it returns
+/// the mailbox that the agent has from now on.
 fn note(
     state: &State,
     group: &mut Group,
     member: MemberId,
     started: Option<&String>,
-    model: Option<String>,
+    facts: Facts,
 ) -> Option<Result<MemberId>> {
     let record = &state.agents.get(&member)?.record;
-    if let Some(conversation) =
-        started.filter(|_| record.holder.as_ref().is_some_and(|holder| holder.conversation.as_ref() != started))
-    {
-        return Some(group.change(|tx| note_conversation(state, tx, member, conversation)));
+    let started =
+        started.filter(|_| record.holder.as_ref().is_some_and(|holder| holder.conversation.as_ref() != started));
+    let model = facts.model.filter(|model| model.len() <= limits::LABEL);
+    let has_news =
+        (model.is_some() && model != record.profile.model) || (facts.mode.is_some() && facts.mode != record.mode);
+    if started.is_none() {
+        has_news.then_some(())?;
+        // The next hook says the same again, so this one need not wait for the disk.
+        group.hasten();
     }
-    let model = model.filter(|model| model.len() <= limits::LABEL && record.profile.model.as_ref() != Some(model))?;
-    let profile = Profile { model: Some(model), ..record.profile.clone() };
-    Some(group.change(|tx| Record { profile, ..record.clone() }.save(tx, member).map(|()| member)))
+    Some(group.change(|tx| {
+        let member = started.map_or(Ok(member), |conversation| note_conversation(state, tx, member, conversation))?;
+        let mut record = Record::load(tx, member)?;
+        (record.profile.model, record.mode) = (model.or(record.profile.model), facts.mode.or(record.mode));
+        record.save(tx, member).map(|()| member)
+    }))
 }
 
 impl State {

@@ -55,8 +55,8 @@ fn report(adapter: &dyn Adapter) -> Option<()> {
     let input = read_input()?;
     let Event { origin, hook, answer } = adapter.event(&input)?;
     let mut client = Client::new(dial(origin)?);
-    let (model, call) = (agentmoot_adapters::model(&input), agentmoot_adapters::tool_call(&input));
-    let text = answer(client.hook(hook, model, call).ok()?)?;
+    let (facts, call) = (agentmoot_adapters::facts(&input), agentmoot_adapters::tool_call(&input));
+    let text = answer(client.hook(hook, facts, call).ok()?)?;
     writeln!(io::stdout(), "{text}").ok().filter(|()| !agentmoot_host::stdout_is_closed())?;
     client.confirm().ok()
 }

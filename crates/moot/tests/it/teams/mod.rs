@@ -5,6 +5,7 @@ mod dishonest;
 mod levels;
 mod links;
 mod meshes;
+mod modes;
 mod names;
 mod network;
 mod offline;
