@@ -143,9 +143,18 @@ pub fn remove_machine(state: &State, group: &mut Group, call: &Call, op: Machine
         return Err(Code::InvalidInput
             .error(format!("{removed} is this machine"), format!("Run `moot mesh leave {}`.", team.name())));
     }
-    let mesh = team.name().clone();
     let plan = Plan::new(state, call, team, &op).act(Act::RemoveMachine(machine));
-    plan.run(state, group, move |_, _| Ok(CutOff { mesh: mesh.clone(), removed: removed.clone() }))
+    cut_off(state, group, team, plan, team.roster.user_of(&team.roster.machines[&machine]), removed)
+}
+
+/// Runs the removal of a user, or of a machine of theirs.
+fn cut_off(state: &State, group: &mut Group, team: &Team, plan: Plan, user: &User, removed: Address) -> Result<Step> {
+    let (id, invite) = (team.id, team.roster.way_back(user, state.now));
+    plan.run(state, group, move |state, _| {
+        let team = state.teams.get(id)?;
+        let ended = invite.map(|invite| &team.roster.invites[&invite]).filter(|offer| offer.revoked);
+        Ok(CutOff { mesh: team.name().clone(), removed: removed.clone(), ended_invite: ended.map(|offer| offer.name) })
+    })
 }
 
 pub fn users(state: &mut State, call: &mut Call, _: &UserList) -> Result<Users> {
@@ -168,7 +177,7 @@ pub fn remove_user(state: &State, group: &mut Group, call: &Call, op: UserRemove
             .error(format!("{} is you", user.name), format!("Run `moot mesh leave {mesh}` on each machine.")));
     }
     let (plan, removed) = (Plan::new(state, call, team, &op).act(Act::RemoveUser(user.id)), Address::person(op.user));
-    plan.run(state, group, move |_, _| Ok(CutOff { mesh: mesh.clone(), removed: removed.clone() }))
+    cut_off(state, group, team, plan, user, removed)
 }
 
 pub fn verify(state: &State, tx: &mut Tx, call: &Call, op: Verify) -> Result<SafetyNumbers> {

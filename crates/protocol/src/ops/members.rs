@@ -271,11 +271,17 @@ impl Operation for MachineRemove {
 pub struct CutOff {
     pub mesh: Name,
     pub removed: Address,
+    /// The invite that the user came by, which could still have been used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_invite: Option<Id>,
 }
 
 impl Render for CutOff {
     fn render(&self, page: &mut Page) {
         page.line(format_args!("removed {} from {}: nothing sent from now on reaches it", self.removed, self.mesh));
+        if let Some(invite) = self.ended_invite {
+            page.line(format_args!("The invite {invite} that they came by has ended too. Others need a new one."));
+        }
     }
 }
 

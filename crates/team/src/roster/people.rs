@@ -152,19 +152,35 @@ impl Roster {
         Ok(())
     }
 
-    pub(super) fn remove_machine(&mut self, by: &Machine, id: MachineId) -> Result<()> {
+    pub(super) fn remove_machine(&mut self, at: Timestamp, by: &Machine, id: MachineId) -> Result<()> {
         let user = self.machines.get(&id).map(|machine| self.user_of(machine));
         let user = user.filter(|user| user.machines.contains(&id)).ok_or_else(|| missing("machine", "machine list"))?;
         self.check_removal(by, user, user.machines.len() == 1)?;
+        let user = user.id;
         self.drop_machine(id);
+        self.bar_return(at, by, user);
         Ok(())
     }
 
-    pub(super) fn remove_user(&mut self, by: &Machine, id: UserId) -> Result<()> {
+    pub(super) fn remove_user(&mut self, at: Timestamp, by: &Machine, id: UserId) -> Result<()> {
         let user = self.users.get(&id).filter(|user| user.is_present()).ok_or_else(|| missing("user", "user list"))?;
         self.check_removal(by, user, true)?;
         user.machines.clone().into_iter().for_each(|machine| self.drop_machine(machine));
+        self.bar_return(at, by, id);
         Ok(())
+    }
+
+    /// The invite that a user came by, if it can still be used.
+    pub fn way_back(&self, user: &User, now: Timestamp) -> Option<InviteId> {
+        user.invite.filter(|invite| self.void(&self.invites[invite], now).is_none())
+    }
+
+    /// Someone who was put out still has their link, and could come straight back by it.
+    fn bar_return(&mut self, at: Timestamp, by: &Machine, user: UserId) {
+        let user = &self.users[&user];
+        if let Some(invite) = self.way_back(user, at).filter(|_| !user.is_present() && user.id != by.user) {
+            self.invites.entry(invite).and_modify(|offer| offer.revoked = true);
+        }
     }
 
     /// Anyone may remove what is their own, and what is of a lower role.

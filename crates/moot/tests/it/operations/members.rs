@@ -371,3 +371,17 @@ fn verify_holds_mail_to_and_from_a_changed_key_until_it_is_accepted() {
     bob.catch_up();
     assert!(mail(&bob).contains(&"secret".into()));
 }
+
+#[test]
+fn a_user_who_is_put_out_takes_their_invite_along_but_one_who_leaves_does_not() {
+    let hub = Hub::start();
+    let alice = hub.found("alice");
+    for removal in ["user remove bob", "machine remove bob/box"] {
+        let link = alice.link("invite create --uses 5");
+        Machine::joined(&link, "cat").moot("mesh leave team").text();
+        let _bob = Machine::joined(&link, "bob");
+        alice.catch_up();
+        assert!(alice.moot(removal).text().contains("that they came by has ended too"));
+        assert!(refusal_of(&link).contains("the invite is revoked"));
+    }
+}
