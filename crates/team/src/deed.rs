@@ -26,6 +26,11 @@ impl Deed {
         (root, Signed::new(key, root, self))
     }
 
+    /// The [`Charter::origin`] of the channel that a deed would open.
+    pub fn origin_of(signed: &Signed<Self>) -> Fingerprint {
+        Fingerprint::of("moot channel", &[&signed.signer.0, &signed.payload])
+    }
+
     /// The root of the mesh that a deed would found.
     pub fn root_of(signed: &Signed<Self>) -> Fingerprint {
         root(signed.signer, &signed.payload)
@@ -191,6 +196,8 @@ pub enum Joining {
 /// All that there is to a channel or group.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Charter {
+    /// Of the deed that opened the channel, or of a group's name. Unlike its number, no hub chooses it.
+    pub origin: Fingerprint,
     pub name: Name,
     pub topic: Option<String>,
     pub visibility: Visibility,

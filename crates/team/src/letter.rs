@@ -12,7 +12,7 @@ pub struct Letter {
     pub id: Id,
     pub from: Author,
     pub to: Vec<PlaceId>,
-    /// The membership that it was made for. A hub refuses it for any other.
+    /// The membership and the rooms that it was made for. A hub refuses it for any other.
     pub version: Fingerprint,
     pub body: Body,
 }

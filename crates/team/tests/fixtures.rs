@@ -55,6 +55,7 @@ fn admission() -> Option<Signed<Admission>> {
 fn acts() -> [Act; 14] {
     let (who, label) = (Enrolment { user: NAME, machine: Name::known("laptop") }, Some("lead".to_owned()));
     let charter = Charter {
+        origin: SCOPE,
         name: NAME,
         topic: label.clone(),
         visibility: Visibility::Private,

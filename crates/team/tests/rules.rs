@@ -200,3 +200,25 @@ fn a_daemon_refuses_a_second_channel_of_one_name_but_not_one_that_its_user_has_l
     mesh.act("ann", mesh.set_readers(channel, &[])).unwrap();
     assert_eq!(check(&mesh), Ok(()));
 }
+
+#[test]
+fn a_hub_cannot_give_one_channels_number_to_another() {
+    let mut mesh = Mesh::new();
+    let first = mesh.open_private("ann");
+    let other =
+        Act::Open { name: Name::known("other"), topic: None, visibility: Visibility::Private, by: Author::Person };
+    let second = mesh.act("ann", other).unwrap();
+    let swapped = |seq| match seq {
+        _ if seq == first.0 => second,
+        _ if seq == second => first.0,
+        _ => seq,
+    };
+    let mail = Content::Mail(Mail::default());
+    let letter =
+        mesh.roster.write(&key("ann"), Id::LEAST, Author::Person, &[first], &mail).unwrap().unverified().unwrap();
+    let check = |view: Roster| view.check(view.sender(key("ann").public(), &letter).unwrap(), &letter).is_ok();
+    assert!(check(mesh.view("ann", |seq| seq).unwrap()));
+    assert!(!check(mesh.view("ann", swapped).unwrap()));
+    mesh.act("ann", mesh.set_readers(first, &["bob"])).unwrap();
+    assert_eq!(mesh.view("ann", swapped).err().map(|error| error.code), Some(Code::NotFound));
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use agentmoot_crypto::{PublicKey, Sealed, SecretKey, Signed};
+use agentmoot_crypto::{Fingerprint, PublicKey, Sealed, SecretKey, Signed};
 use agentmoot_protocol::{Code, Id, Place, Result, limits, ops, wire};
 
 use super::rooms::{no_room, stale};
@@ -95,7 +95,14 @@ impl Roster {
                 _ => return Err(no_room()),
             },
         };
-        Ok(Signed::new(key, self.root, &Letter { id, from, to: to.into(), version: self.version, body }))
+        Ok(Signed::new(key, self.root, &Letter { id, from, to: to.into(), version: self.version_for(to, &body), body }))
+    }
+
+    /// The membership, and which rooms the numbers in `to` stand for: a hub gives those out. A retraction
+    /// names its letter instead.
+    fn version_for(&self, to: &[PlaceId], body: &Body) -> Fingerprint {
+        let rooms = to.iter().filter(|_| !matches!(body, Body::Retraction(_))).filter_map(|id| self.rooms.get(id));
+        rooms.fold(self.version, |version, room| Fingerprint::of("moot room", &[&version.0, &room.charter.origin.0]))
     }
 
     pub fn sender(&self, signer: PublicKey, letter: &Letter) -> Result<Sender<'_>> {
@@ -106,7 +113,7 @@ impl Roster {
 
     /// Holds a letter to the rules, and returns who reads it: `None` for a retraction.
     pub fn check(&self, sender: Sender, letter: &Letter) -> Result<Option<Audience>> {
-        ensure(letter.version == self.version, stale)?;
+        ensure(letter.version == self.version_for(&letter.to, &letter.body), stale)?;
         let audience = match &letter.body {
             Body::Retraction(_) => return Ok(None),
             Body::Open(mail) => ops::mail::check_size(mail.text.len()).map(|()| Audience::All)?,

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::letters::Sender;
 pub use self::rooms::Room;
-use crate::{Act, Author, Deed, Invite, InviteId, MachineId, PeerId, PlaceId, Terms, UserId};
+use crate::{Act, Author, Charter, Deed, Invite, InviteId, MachineId, PeerId, PlaceId, Terms, UserId};
 
 /// Those who have been removed stay in it, so that old messages can still be told whose they are.
 #[derive(Clone, Default)]
@@ -137,6 +137,11 @@ impl Roster {
         match act {
             Act::Found { owner, terms, .. } => self.found(seq, at, signed, owner, terms)?,
             Act::Enrol { who, admission } => self.enrol(seq, at, signed.signer, who, admission)?,
+            Act::Open { name, topic, visibility, by: author } => {
+                let by = self.signer(signed.signer)?.clone();
+                let charter = Charter { topic, visibility, ..Charter::new(Deed::origin_of(signed), name, by.user) };
+                self.open(seq, &by, author, charter)?
+            }
             act => self.act(seq, at, id, &self.signer(signed.signer)?.clone(), act)?,
         }
         if (self.keys.len(), self.invites.len()) != counts {
@@ -149,7 +154,7 @@ impl Roster {
 
     fn act(&mut self, seq: Seq, at: Timestamp, id: Id, by: &Machine, act: Act) -> Result<()> {
         match act {
-            Act::Found { .. } | Act::Enrol { .. } => unreachable!("those who do these are not in the team yet"),
+            Act::Found { .. } | Act::Enrol { .. } | Act::Open { .. } => unreachable!("`apply` does these itself"),
             Act::Agree(terms) => self.agree(by, terms),
             Act::Invite(invite) => self.invite(seq, at, id, by, invite),
             Act::Revoke(invite) => self.revoke(by, invite),
@@ -158,7 +163,6 @@ impl Roster {
             Act::RemoveUser(user) => self.remove_user(at, by, user),
             Act::Agent { handle, name, hidden } => self.place_agent(seq, at, by, handle, name, hidden),
             Act::Retire { handle } => self.peer_of(by, Author::Agent(handle)).map(|agent| self.retire(agent)),
-            Act::Open { name, topic, visibility, by: author } => self.open(seq, by, name, topic, visibility, author),
             Act::Amend { version, .. } if version != self.version => Err(rooms::stale()),
             Act::Amend { channel, after, charter, .. } => self.amend(seq, by, channel, after, charter),
             Act::Join { who, room, role } => self.join(seq, by, who, room, role),

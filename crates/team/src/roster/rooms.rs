@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use agentmoot_crypto::PublicKey;
+use agentmoot_crypto::{Fingerprint, PublicKey};
 use agentmoot_protocol::{Code, Error, Name, Place, Result, Seq, UserRole, Visibility, limits, ops};
 
 use super::{Audience, Machine, Roster, User, ensure, ensure_room};
@@ -62,9 +62,10 @@ impl Room {
 }
 
 impl Charter {
-    fn new(name: Name, creator: UserId) -> Self {
+    pub(super) fn new(origin: Fingerprint, name: Name, creator: UserId) -> Self {
         let (readers, invites, banned, seats) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
         Self {
+            origin,
             name,
             topic: None,
             visibility: Visibility::Public,
@@ -100,18 +101,10 @@ impl Roster {
         self.rooms.get(&id).filter(|room| room.is_known_to(user)).ok_or_else(no_room)
     }
 
-    pub(super) fn open(
-        &mut self,
-        seq: Seq,
-        by: &Machine,
-        name: Name,
-        topic: Option<String>,
-        visibility: Visibility,
-        author: Author,
-    ) -> Result<()> {
+    pub(super) fn open(&mut self, seq: Seq, by: &Machine, author: Author, charter: Charter) -> Result<()> {
         let joins = (author != Author::Person).then(|| self.peer_of(by, author)).transpose()?;
         let seats = joins.map(|agent| (agent, None)).into_iter().collect();
-        self.put(PlaceId(seq), false, seq, Charter { topic, visibility, seats, ..Charter::new(name, by.user) })
+        self.put(PlaceId(seq), false, seq, Charter { seats, ..charter })
     }
 
     pub(super) fn amend(
@@ -126,7 +119,12 @@ impl Roster {
         let old = self.rooms.get(&id).unwrap_or(&new);
         old.check_admin(self.user_of(by))?;
         let is_channel = PlaceId::EVERYONE < id && id.0 <= after && self.owner_of(PeerId(id.0)).is_none();
-        ensure(is_channel && old.charter.creator == charter.creator, no_room)?;
+        // Under another number it would be taken for another channel, or for a second one.
+        let is_same = match self.rooms.get(&id) {
+            Some(room) => room.charter.origin == charter.origin,
+            None => self.rooms.values().all(|room| room.charter.origin != charter.origin),
+        };
+        ensure(is_channel && is_same && old.charter.creator == charter.creator, no_room)?;
         ensure(old.revision <= after && after < seq, stale)?;
         let seats = std::mem::take(&mut charter.seats).into_iter();
         let stays =
@@ -150,7 +148,7 @@ impl Roster {
                 id: PlaceId(seq),
                 is_group: true,
                 revision: seq,
-                charter: Charter::new(name, by.user),
+                charter: Charter::new(Fingerprint::of("moot group", &[name.as_str().as_bytes()]), name, by.user),
             }),
         };
         room.check_access(user)?;
@@ -222,7 +220,10 @@ impl Roster {
         let known = |id| self.rooms.get(id).map(|room| room.charter.clone());
         let charters: Vec<_> = match act {
             Act::Open { name, visibility, .. } => {
-                let charter = |by: &Machine| Charter { visibility: *visibility, ..Charter::new(name.clone(), by.user) };
+                let charter = |by: &Machine| Charter {
+                    visibility: *visibility,
+                    ..Charter::new(Fingerprint::default(), name.clone(), by.user)
+                };
                 self.machine_of(signer).map(charter).into_iter().collect()
             }
             Act::Amend { channel, charter, .. } => known(channel).into_iter().chain([charter.clone()]).collect(),
