@@ -23,18 +23,22 @@ use tokio_tungstenite::{WebSocketStream, client_async_with_config};
 
 use super::silent;
 
+/// How a hub's errors are passed on: [`Error::foreign`], unless only the person sees them.
+pub type Voice = fn(Error) -> Error;
+
 pub struct Connection {
     pub(super) socket: WebSocketStream<TlsStream<TcpStream>>,
     pub(super) url: String,
+    pub(super) voice: Voice,
 }
 
 impl Connection {
-    pub async fn open(hub: &HubAddress, key: &SecretKey) -> Result<Self> {
-        let opening = async { Self::connect(hub).await?.log_in(hub, key).await };
+    pub async fn open(hub: &HubAddress, key: &SecretKey, voice: Voice) -> Result<Self> {
+        let opening = async { Self::connect(hub, voice).await?.log_in(hub, key).await };
         timeout(limits::HANDSHAKE.into(), opening).await.map_err(|_| silent(&hub.url))?
     }
 
-    async fn connect(hub: &HubAddress) -> Result<Self> {
+    async fn connect(hub: &HubAddress, voice: Voice) -> Result<Self> {
         let url = hub.url.clone();
         let malformed = || Code::InvalidInput.error(format!("{} is not a URL", hub.url), "Copy the link again.");
         let uri: Uri = format!("{}{}", url.replacen("https", "wss", 1), link::PATH).parse().map_err(|_| malformed())?;
@@ -58,7 +62,7 @@ impl Connection {
         let config =
             WebSocketConfig::default().read_buffer_size(32 * 1024).max_message_size(limit).max_frame_size(limit);
         let upgraded = client_async_with_config(uri, stream, Some(config)).await;
-        Ok(Self { socket: upgraded.map_err(|cause| unreachable(&url, cause))?.0, url })
+        Ok(Self { socket: upgraded.map_err(|cause| unreachable(&url, cause))?.0, url, voice })
     }
 
     async fn log_in(mut self, hub: &HubAddress, key: &SecretKey) -> Result<Self> {
@@ -85,15 +89,19 @@ impl Connection {
         self.tell(question).await?;
         loop {
             let message = timeout(limits::HANDSHAKE.into(), self.socket.next()).await.map_err(|_| silent(&self.url))?;
-            if let Some((answer, _)) = frame(&self.url, message)? {
+            if let Some((answer, _)) = frame(&self.url, self.voice, message)? {
                 return Ok(answer);
             }
         }
     }
 }
 
-/// The frame in a message, if it holds one, and its size.
-pub(super) fn frame(url: &str, message: Option<tungstenite::Result<Message>>) -> Result<Option<(Down, usize)>> {
+/// The frame in a message, if it holds one, and its size. Every error of a hub's comes in through here.
+pub(super) fn frame(
+    url: &str,
+    voice: Voice,
+    message: Option<tungstenite::Result<Message>>,
+) -> Result<Option<(Down, usize)>> {
     let bytes = match message {
         Some(Ok(Message::Binary(bytes))) => bytes,
         Some(Ok(Message::Close(_)) | Err(tungstenite::Error::Io(_))) | None => {
@@ -103,10 +111,15 @@ pub(super) fn frame(url: &str, message: Option<tungstenite::Result<Message>>) ->
         Some(Ok(_)) => return Ok(None),
     };
     let unknown = |_| Code::Upgrade.error(format!("the hub at {url} sent a frame that is not known"), "Upgrade moot.");
-    Ok(Some(match wire::decode(&bytes).map_err(unknown)? {
-        Down::Refused(error) => return Err(error.foreign()),
-        frame => (frame, bytes.len()),
-    }))
+    let mut frame = wire::decode(&bytes).map_err(unknown)?;
+    match &mut frame {
+        Down::Refused(error) => return Err(voice(error.clone())),
+        Down::Ended { error, .. } | Down::Rejected { error, .. } | Down::Again { error, .. } => {
+            *error = voice(error.clone())
+        }
+        _ => {}
+    }
+    Ok(Some((frame, bytes.len())))
 }
 
 fn unreachable(url: &str, cause: impl Display) -> Error {

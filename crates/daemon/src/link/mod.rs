@@ -19,7 +19,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tokio_tungstenite::tungstenite::Message;
 
 use self::backoff::{Backoff, Retry};
-pub use self::dial::Connection;
+pub use self::dial::{Connection, Voice};
 pub use self::pages::{Item, Run};
 use crate::socket::{Job, Jobs};
 
@@ -94,7 +94,7 @@ async fn keep_up(id: LinkId, address: HubAddress, key: SecretKey, jobs: Jobs, nu
     sleep(delay).await;
     let mut backoff = Backoff::default();
     loop {
-        let opened = Connection::open(&address, &key).await;
+        let opened = Connection::open(&address, &key, Error::foreign).await;
         let began = Instant::now();
         let error = match opened {
             Ok(connection) => carry(id, connection, &jobs).await,
@@ -113,7 +113,7 @@ async fn keep_up(id: LinkId, address: HubAddress, key: SecretKey, jobs: Jobs, nu
 
 /// Moves frames both ways, and returns why that ended.
 async fn carry(id: LinkId, connection: Connection, jobs: &Jobs) -> Error {
-    let Connection { socket, url } = connection;
+    let Connection { socket, url, voice } = connection;
     let ((mut sink, mut stream), (frames, mut outgoing)) = (socket.split(), mpsc::unbounded_channel());
     let chains = pages::Chains::default();
     jobs.send(vec![Job::Link(id, News::Up(frames))], 0).await;
@@ -137,7 +137,7 @@ async fn carry(id: LinkId, connection: Connection, jobs: &Jobs) -> Error {
     let read = async {
         loop {
             let message = timeout(limits::DEAD_LINK.into(), stream.next()).await.map_err(|_| silent(&url))?;
-            let Some((frame, bytes)) = dial::frame(&url, message)? else { continue };
+            let Some((frame, bytes)) = dial::frame(&url, voice, message)? else { continue };
             let news = match frame {
                 Down::Page { mesh, page } => chains.check(mesh, page),
                 frame => vec![News::Frame(frame)],

@@ -10,14 +10,16 @@ use agentmoot_protocol::ops::teams::{
 };
 use agentmoot_protocol::render::count;
 use agentmoot_protocol::wire::{self, Project};
-use agentmoot_protocol::{Address, Code, Error, Id, LOCAL, Level, Name, Result, Seq, Timestamp, UserRole, Visibility};
+use agentmoot_protocol::{
+    Address, Code, Error, Id, Kind, LOCAL, Level, Name, Result, Seq, Timestamp, UserRole, Visibility,
+};
 use agentmoot_team::link::{Down, Up};
 use agentmoot_team::{Act, Admission, Deed, Enrolment, Invitation, Scope, Terms};
 
 use super::errands::Plan;
 use super::{Membership, Team, TeamId, machine_key};
 use crate::calls::{Call, Progress, Step};
-use crate::link::{Connection, silent};
+use crate::link::{Connection, Voice, silent};
 use crate::socket::Job;
 use crate::state::State;
 use crate::writer::Effect;
@@ -31,6 +33,7 @@ struct Application {
     founds: bool,
     project: Option<Project>,
     level: Option<Level>,
+    voice: Voice,
 }
 
 /// How an application went at the hub.
@@ -57,7 +60,8 @@ pub fn create(state: &State, _: &mut Group, call: &Call, op: MeshCreate) -> Resu
     let (machine, user) = team.me()?;
     let who = Enrolment { user: user.name.clone(), machine: machine.name.clone() };
     let invitation = Invitation { mesh: op.name, root: None, ..team.membership.address() };
-    apply(state, Application { invitation, who, founds: true, project: None, level: None })
+    let voice = if call.caller.kind == Kind::Person { Error::tamed } else { Error::foreign };
+    apply(state, Application { invitation, who, founds: true, project: None, level: None, voice })
 }
 
 /// Has the hub enrol this machine, and answers once the roster that it then verifies has the machine.
@@ -98,7 +102,7 @@ async fn enter(key: &SecretKey, application: &Application) -> Result<(Fingerprin
         Down::Door { root, enrolled, .. } => Ok((root, enrolled)),
         _ => Err(Code::Upgrade.error("the hub's answer is not known", "Upgrade moot.")),
     };
-    let mut connection = Connection::open(hub, key).await?;
+    let mut connection = Connection::open(hub, key, application.voice).await?;
     let (root, enrolled) = door(connection.ask(&Up::Knock { mesh: mesh.clone() }).await?)?;
     let admit = |root| {
         secret.map(|secret| Signed::new(&SecretKey::from_secret(&secret), root, &Admission { machine: key.public() }))
@@ -212,7 +216,7 @@ impl State {
         }
         let own = self.member(self.person)?.address.name().clone();
         let who = Enrolment { user: user.unwrap_or(own), machine: machine.unwrap_or_else(|| self.machine_name()) };
-        Ok(Application { invitation, who, founds: false, project: None, level: None })
+        Ok(Application { invitation, who, founds: false, project: None, level: None, voice: Error::tamed })
     }
 
     /// Stores a membership, or what is new of one, and returns its hub's identity.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use agentmoot_crypto::{Fingerprint, Signed};
 use agentmoot_hub::{Group, RoomId, Tx, posts, rooms};
-use agentmoot_protocol::{Code, Error, Id, Name, Priority, Result, Seq, Span, limits, quote, wire};
+use agentmoot_protocol::{Code, Error, Id, Name, Priority, Result, Seq, Span, limits, wire};
 use agentmoot_team::link::{Down, Note, Up};
 use agentmoot_team::{Content, PlaceId, Record, Roster};
 
@@ -54,18 +54,13 @@ fn on_frame(state: &State, group: &mut Group, team: &Team, frame: Down) -> Effec
                 state.progressed(id);
             })
         }
-        Down::Ended { error, .. } => end(state, group, team, error.foreign()),
+        Down::Ended { error, .. } => end(state, group, team, error),
         Down::Repeated { id: record, seq, .. } if seq <= team.seq() => land(group, team, record),
         Down::Rejected { id: record, .. } if retracts_unsent(state, team, record) => land(group, team, record),
-        // A sender may get this as a notice, in which the hub's words must not pass for moot's.
-        Down::Rejected { id: record, error, .. } if team.outbox.get(record).is_some() => {
-            let problem = format!(
-                "the hub refused it, saying {:?}",
-                quote::start(&error.clone().foreign().message, limits::LABEL)
-            );
-            state.reject(group, team, vec![record], error.code.error(problem, "See `moot status`."))
+        Down::Rejected { id: record, error, .. } => {
+            let own = team.objection(record, state.now).filter(|own| own.code == error.code);
+            state.reject(group, team, vec![record], own.unwrap_or(error))
         }
-        Down::Rejected { id: record, error, .. } => state.reject(group, team, vec![record], error.foreign()),
         // Made again from the same roster, it would only be refused again.
         Down::Again { id: record, head, error, .. }
             if error.code == Code::Stale && team.made_at(record) >= Some(head) =>

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use agentmoot_crypto::Signed;
 use agentmoot_hub::Group;
-use agentmoot_protocol::{Id, Seq, wire};
+use agentmoot_protocol::{Error, Id, Seq, Timestamp, wire};
 use agentmoot_team::link::Up;
-use agentmoot_team::{Act, Deed, PeerId, Record};
+use agentmoot_team::{Act, Deed, PeerId, Record, Roster};
 
 use super::{Following, Outgoing, Team, TeamId};
 use crate::chores::Chore;
@@ -36,6 +36,14 @@ impl Team {
             true => Cow::Owned(Outgoing { to, ..outgoing.clone() }),
             false => Cow::Borrowed(outgoing),
         }
+    }
+
+    /// What this machine's own roster has against a deed that the hub has rejected. The rules are the same,
+    /// so an honest refusal can be given in moot's own words.
+    pub(super) fn objection(&self, id: Id, now: Timestamp) -> Option<Error> {
+        let act = (self.errands.iter().find(|errand| errand.id == id)?.make)(self).ok()?;
+        let deed = Signed::new(&self.key, self.roster.root, &Deed { id, act });
+        Roster::clone(&self.roster).admit(Seq(self.seq().0 + 1), now, &deed).err()
     }
 
     /// Returns the record's digest.
@@ -87,7 +95,7 @@ impl State {
     }
 
     /// Returns those that cannot be made.
-    fn submit_errands(&self, team: &mut Team, link: &Link) -> Vec<(Id, agentmoot_protocol::Error)> {
+    fn submit_errands(&self, team: &mut Team, link: &Link) -> Vec<(Id, Error)> {
         let (mut errands, mut failed) = (std::mem::take(&mut team.errands), Vec::new());
         errands.retain_mut(|errand| {
             if errand.made_at.is_some() {

@@ -106,3 +106,15 @@ fn a_queued_post_to_a_private_channel_never_goes_in_the_open() {
     alice.moot("channel visibility plans public").text();
     bob.await_state(sent["id"].as_str().unwrap(), "refused");
 }
+
+#[test]
+fn a_refusal_that_only_the_hub_can_vouch_for_is_given_as_its_words() {
+    let hub = Hub::start();
+    let alice = hub.found("alice");
+    let bob = alice.invite("bob", "");
+    alice.moot("channel create plans --visibility private").text();
+    alice.moot("channel create build").text();
+    let refusal = |name| bob.moot("--as api channel create").arg(name).refusal();
+    assert_eq!(refusal("build"), "name_taken: #build exists already\nJoin it, or choose another name.");
+    assert!(refusal("plans").starts_with(r##"name_taken: the hub says "#plans exists already""##));
+}
