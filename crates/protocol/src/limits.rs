@@ -155,6 +155,13 @@ pub const FEED: usize = 4 * MIB;
 /// Records a second that a hub takes from one machine in a mesh, and how many at once.
 pub const HUB_RATE: u32 = 100;
 pub const HUB_BURST: u32 = 1_000;
+/// A note counts against a rate of that size as one record, and one more for each so many bytes.
+pub const NOTE_UNIT: usize = 16 * KIB;
+/// The bytes of deeds that a hub takes from one user in a day, since every daemon keeps them for good.
+/// That is some hundred thousand agents, joins or invites.
+pub const DEEDS_A_DAY: u32 = 32 * MIB as u32;
+/// A removal is no larger, and does not count. Padding would make it so.
+pub const REMOVAL: usize = 512;
 /// The pause that a hub asks for when a machine is past its rate, or the store has failed.
 pub const HUB_PAUSE: Span = Span::seconds(1);
 /// How often a hub checks that its store answers.

@@ -5,6 +5,7 @@
 //! what it accepts, and each daemon builds its own from the same deeds by the same rules, so a hub can
 //! add no member and no reader.
 
+mod allowance;
 mod deed;
 mod invitation;
 mod letter;
@@ -15,6 +16,7 @@ use agentmoot_crypto::Signed;
 use agentmoot_protocol::Seq;
 use serde::{Deserialize, Serialize};
 
+pub use self::allowance::Allowance;
 pub use self::deed::{Act, Admission, Author, Charter, Deed, Enrolment, Grant, Invite, Joining, Terms};
 pub use self::invitation::{HubAddress, Invitation, Scope};
 pub use self::letter::{Body, Content, Letter, Mail, News};

@@ -75,7 +75,13 @@ impl Mesh {
                     return Err(id_is_taken());
                 }
                 draft.enact(tx, signed, deed, record.clone())?;
-                entering.check_flags(&draft.roster, tx.head(), flags)
+                entering.check_flags(&draft.roster, tx.head(), flags)?;
+                draft.rates.charge_deed(
+                    &draft.roster,
+                    draft.roster.signer(signed.signer)?.user,
+                    &deed.act,
+                    record.len(),
+                )
             })
         })
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use agentmoot_crypto::Signed;
+use agentmoot_protocol::ops::config::Preset;
 use agentmoot_protocol::{Code, Error, Id, Result, Seq, limits};
 use agentmoot_team::link::{Cursor, Down, Note};
 use agentmoot_team::{MachineId, Terms};
@@ -45,23 +46,23 @@ impl Mesh {
         }
     }
 
-    pub fn announce(&mut self, link: &Arc<Link>, note: Signed<Note>) -> Result<()> {
+    pub fn announce(&mut self, link: &Arc<Link>, note: Signed<Note>, preset: Preset) -> Result<()> {
         check(link, &note)?;
         if let Some(machine) = self.followers.on(&self.roster, link) {
-            self.followers.announce(machine, note);
+            let is_allowed = self.rates.allow_note(preset, machine, None, &note);
+            self.followers.announce(machine, note, is_allowed);
         }
         Ok(())
     }
 
-    pub fn relay(&mut self, link: &Arc<Link>, to: MachineId, id: Id, note: Signed<Note>) -> Result<()> {
+    pub fn relay(&mut self, link: &Arc<Link>, to: MachineId, id: Id, note: Signed<Note>, preset: Preset) -> Result<()> {
         check(link, &note)?;
         let (mesh, head) = (self.followers.feed.name.clone(), self.followers.head);
-        match self.followers.on(&self.roster, link) {
-            Some(_) if self.followers.can_reach(to) => self.followers.answer(to, head, &Down::Note { mesh, note }),
-            Some(from) => {
-                self.followers.answer(from, head, &Down::Absent { mesh, machine: to, id, has: self.acks.of(to) })
-            }
-            None => {}
+        let Some(from) = self.followers.on(&self.roster, link) else { return Ok(()) };
+        if !self.followers.can_reach(to) {
+            self.followers.answer(from, head, &Down::Absent { mesh, machine: to, id, has: self.acks.of(to) });
+        } else if self.rates.allow_note(preset, from, Some(to), &note) {
+            self.followers.answer(to, head, &Down::Note { mesh, note });
         }
         Ok(())
     }

@@ -20,6 +20,8 @@ pub struct Followers {
     all: HashMap<MachineId, Follower>,
     /// The bytes of the entries since all were last sent the whole log.
     held_back: usize,
+    /// Those whose latest announcement was past their rate.
+    late: HashSet<MachineId>,
 }
 
 struct Follower {
@@ -38,7 +40,7 @@ pub enum Due {
 
 impl Followers {
     pub fn new(feed: Arc<Feed>) -> Self {
-        Self { feed, head: Cursor::default(), all: HashMap::new(), held_back: 0 }
+        Self { feed, head: Cursor::default(), all: HashMap::new(), held_back: 0, late: HashSet::new() }
     }
 
     /// The machine that follows on this link, if one does.
@@ -112,10 +114,24 @@ impl Followers {
         follower.link.send(&follower.reading, after, frame);
     }
 
-    pub fn announce(&mut self, machine: MachineId, note: Signed<Note>) {
+    /// One that is not for `at_once` waits for [`Self::announce_late`], unless a newer takes its place.
+    pub fn announce(&mut self, machine: MachineId, note: Signed<Note>, at_once: bool) {
         let frame = link::encode(&Down::Note { mesh: self.feed.name.clone(), note });
-        self.tell_others(machine, self.head, &frame);
+        if at_once {
+            self.late.remove(&machine);
+            self.tell_others(machine, self.head, &frame);
+        } else {
+            self.late.insert(machine);
+        }
         self.all.entry(machine).and_modify(|follower| follower.announcement = Some(frame));
+    }
+
+    pub fn announce_late(&mut self) {
+        for machine in std::mem::take(&mut self.late) {
+            if let Some(frame) = self.all.get(&machine).and_then(|follower| follower.announcement.as_ref()) {
+                self.tell_others(machine, self.head, frame);
+            }
+        }
     }
 
     fn tell_others(&self, machine: MachineId, after: Cursor, frame: &Bytes) {

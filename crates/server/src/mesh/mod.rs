@@ -3,6 +3,7 @@
 mod enter;
 mod follow;
 mod followers;
+mod rates;
 mod retention;
 mod submit;
 
@@ -19,8 +20,8 @@ use agentmoot_team::{Act, Deed, MachineId, Record, Roster};
 pub use self::enter::Entering;
 pub use self::follow::not_in_mesh;
 use self::followers::Followers;
+use self::rates::Rates;
 use self::retention::Acks;
-use self::submit::Rates;
 pub use self::submit::Submission;
 use crate::feed::Feed;
 use crate::records::{self, Kind, Stored};
@@ -41,6 +42,7 @@ pub struct Mesh {
 struct Draft<'a> {
     roster: Cow<'a, Roster>,
     followers: &'a Followers,
+    rates: &'a mut Rates,
     entries: Vec<Stored>,
     erased: Vec<Seq>,
     /// Each follows the log up to its cursor.
@@ -96,6 +98,7 @@ impl Mesh {
         let mut draft = Draft {
             roster: Cow::Borrowed(&self.roster),
             followers: &self.followers,
+            rates: &mut self.rates,
             entries: Vec::new(),
             erased: Vec::new(),
             answers: Vec::new(),

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use agentmoot_crypto::{PublicKey, Signed};
 use agentmoot_hub::Tx;
@@ -30,8 +29,7 @@ impl Mesh {
         if submissions.is_empty() {
             return;
         }
-        let (mesh, mut rates, now) =
-            (self.followers.feed.name.clone(), std::mem::take(&mut self.rates), Instant::now());
+        let mesh = self.followers.feed.name.clone();
         let again = |&Submission { attempt, id, .. }: &Submission, head, pause, error| Down::Again {
             mesh: mesh.clone(),
             attempt,
@@ -48,7 +46,7 @@ impl Mesh {
                     continue;
                 };
                 let (head, id) = (group.cursor(), submission.id);
-                let answer = if preset == Preset::Default && !rates.allow(machine, now) {
+                let answer = if !draft.rates.allow_record(preset, machine) {
                     again(submission, head.seq, limits::HUB_PAUSE, too_fast())
                 } else {
                     match group.change(|tx| draft.store(tx, machine, submission)) {
@@ -66,7 +64,6 @@ impl Mesh {
             }
             Ok(())
         });
-        self.rates = rates;
         let Err(error) = outcome else { return };
         for submission in &submissions {
             if let Some(machine) = self.open_to(submission) {
@@ -104,6 +101,7 @@ impl Draft<'_> {
                 if matches!(deed.act, Act::Found { .. } | Act::Enrol { .. }) {
                     return Err(Code::InvalidInput.error("this deed cannot be submitted", "Send it with `enter`."));
                 }
+                self.rates.charge_deed(&self.roster, self.roster.machines[&machine].user, &deed.act, body.len())?;
                 self.enact(tx, &signed, &deed, body)?;
             }
         }
@@ -166,34 +164,4 @@ fn too_fast() -> Error {
         format!("the hub takes {} records a second from one machine", limits::HUB_RATE),
         "moot sends the rest in a moment. `moot serve --guard-preset bulk` lifts the rate.",
     )
-}
-
-/// A token bucket for each machine, as the time when it will be full again.
-#[derive(Default)]
-pub struct Rates(HashMap<MachineId, Instant>);
-
-impl Rates {
-    fn allow(&mut self, machine: MachineId, now: Instant) -> bool {
-        let (token, full) = (Duration::from_secs(1) / limits::HUB_RATE, self.0.entry(machine).or_insert(now));
-        let after = now.max(*full) + token;
-        let is_allowed = after <= now + token * limits::HUB_BURST;
-        if is_allowed {
-            *full = after;
-        }
-        is_allowed
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_machine_has_its_burst_and_then_its_rate() {
-        let (mut rates, start) = (Rates::default(), Instant::now());
-        let mut allowed = |machine, seconds| {
-            (0..5000).filter(|_| rates.allow(MachineId(Seq(machine)), start + Duration::from_secs(seconds))).count()
-        };
-        assert_eq!([allowed(1, 0), allowed(1, 1), allowed(2, 1), allowed(1, 3600)], [1000, 100, 1000, 1000]);
-    }
 }

@@ -1,4 +1,4 @@
-//! What the writer does by the clock: watching the store, saving acks, and pruning.
+//! What the writer does by the clock: watching the store, late announcements, saving acks, and pruning.
 
 use std::time::{Duration, Instant};
 
@@ -31,6 +31,7 @@ impl Chores {
     pub(super) fn step(&mut self, writer: &mut Writer) {
         if is_due(&mut self.next_check, limits::STORE_CHECK) {
             self.check(writer);
+            writer.meshes.values_mut().for_each(|mesh| mesh.followers.announce_late());
         }
         if !*self.is_up.borrow() {
             return self.pruning.clear();

@@ -134,8 +134,8 @@ impl Writer {
         mesh.submit(waiting.submissions, self.rules.preset);
         for (link, frame) in waiting.notes {
             let outcome = match frame {
-                Up::Announce { note, .. } => mesh.announce(&link, note),
-                Up::Relay { to, id, note, .. } => mesh.relay(&link, to, id, note),
+                Up::Announce { note, .. } => mesh.announce(&link, note, self.rules.preset),
+                Up::Relay { to, id, note, .. } => mesh.relay(&link, to, id, note, self.rules.preset),
                 _ => unreachable!("no other frame is a note"),
             };
             outcome.unwrap_or_else(|error| link.refuse(error));

@@ -176,3 +176,49 @@ fn a_machine_past_its_rate_is_asked_to_pause_unless_the_preset_is_bulk() {
         assert!((0..3).all(|_| flood(&mut bob).is_none()));
     });
 }
+
+#[test]
+fn a_user_past_the_days_deeds_can_still_write_and_remove() {
+    let hub = crate::hub::Hub::new(None);
+    let ([mut ann, mut bob], channel) = team(&hub);
+    // What is refused for another reason counts too, and fills no store.
+    let topic = Some("x".repeat(limits::DEED - 1024));
+    let visibility = agentmoot_protocol::Visibility::Public;
+    let large = Act::Open { name: Name::known("large"), topic, visibility, by: Author::Person };
+    let taken = (0..200).take_while(|_| bob.rejection(&bob.deed(large.clone())) != Code::Limited).count();
+    assert_eq!(taken, limits::DEEDS_A_DAY as usize / limits::DEED);
+    let small = Act::Revoke(agentmoot_team::InviteId(agentmoot_protocol::Seq::END));
+    assert!((0..5000).any(|_| {
+        bob.attempt += 1;
+        bob.offer(&bob.deed(small.clone()));
+        matches!(bob.answer(), Down::Rejected { error, .. } if error.code == Code::Limited)
+    }));
+    ann.open("others-go-on", visibility);
+    bob.say(channel, "mail goes on");
+    bob.act(Act::RemoveMachine(bob.id()));
+}
+
+#[test]
+fn notes_past_the_rate_are_dropped_but_the_last_announcement_comes() {
+    let hub = crate::hub::Hub::new(None);
+    let ([mut ann, mut bob], _) = team(&hub);
+    // A hub reads no note, and this one costs as much as sixteen.
+    let mut large = bob.note(id());
+    large.payload.resize(limits::NOTE - 1, 0);
+    let (mesh, to, last) = (crate::hub::TEAM, ann.id(), bob.note(id()));
+    let is_dropped = (0..5000).any(|_| {
+        bob.wire.send(&Up::Relay { mesh: mesh.clone(), to, id: id(), note: large.clone() });
+        bob.sync();
+        ann.relay(agentmoot_team::MachineId(agentmoot_protocol::Seq::START));
+        let is_dropped = matches!(ann.answer(), Down::Absent { .. });
+        if !is_dropped {
+            ann.answer();
+        }
+        is_dropped
+    });
+    assert!(is_dropped);
+    for note in std::iter::repeat_n(large, 100).chain(std::iter::repeat_n(bob.note(id()), 100)).chain([last.clone()]) {
+        bob.wire.send(&Up::Announce { mesh: mesh.clone(), note });
+    }
+    while !matches!(ann.answer(), Down::Note { note, .. } if note.payload == last.payload) {}
+}
