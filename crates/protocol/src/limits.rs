@@ -119,6 +119,8 @@ pub const OUTBOX: usize = 64 * MIB;
 pub const UNACCEPTED: usize = 16 * MIB;
 /// Pruned team messages that a machine still knows, should a hub play them again. Each takes 50 bytes.
 pub const PRUNED_LETTERS: usize = 1_000_000;
+/// Notices that a daemon sends to one other user at once; one more each second. `trace` tells the rest.
+pub const NEWS: u32 = 200;
 /// Agents of one machine, machines of one user, and channels or groups that one user made, in a team.
 pub const AGENTS: usize = 1_000;
 pub const MACHINES: usize = 64;

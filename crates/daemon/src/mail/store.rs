@@ -2,7 +2,7 @@
 
 use agentmoot_hub::{MemberId, Post, RoomKind, Tx, posts};
 use agentmoot_protocol::{Id, Level, Message, Name, Place, Priority, Result, Seq, Targets};
-use agentmoot_team::{Content, News, PlaceId};
+use agentmoot_team::{Content, News, PeerId, PlaceId};
 
 use super::questions;
 use crate::state::State;
@@ -53,6 +53,9 @@ pub fn report(state: &State, tx: &mut Tx, sender: MemberId, news: &News, id: Opt
 /// Gives a sender news of its message, on whichever machine it is.
 pub fn tell(state: &State, tx: &mut Tx, sender: MemberId, news: &News) -> Result<()> {
     let Some((team, peer)) = state.teams.unpack(sender.0) else { return report(state, tx, sender, news, None) };
+    if !team.may_tell(PeerId(peer)) {
+        return Ok(());
+    }
     let (id, content) = (Id::fresh(tx.now), Content::News(news.clone()));
     state.queue(tx, team, &Outgoing { id, sender: state.herald, to: vec![PlaceId(peer)], content, is_open: false })
 }

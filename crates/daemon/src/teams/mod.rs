@@ -24,16 +24,17 @@ mod stored;
 mod survey;
 mod transmit;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Instant;
 
 use agentmoot_crypto::{Fingerprint, SecretKey};
 use agentmoot_hub::{MemberId, RoomId};
 use agentmoot_protocol::ops::agents::Peer;
 use agentmoot_protocol::{Code, Error, Id, Name, Place, Result, Seq, Target, Timestamp};
 use agentmoot_team::link::{Cursor, Up};
-use agentmoot_team::{Author, Machine, MachineId, PeerId, PlaceId, Roster, Terms, User, UserId};
+use agentmoot_team::{Allowance, Author, Machine, MachineId, PeerId, PlaceId, Roster, Terms, User, UserId};
 use serde::{Deserialize, Serialize};
 
 pub use self::agents::announce;
@@ -116,6 +117,8 @@ pub struct Team {
     cards: BTreeMap<MachineId, Vec<Peer>>,
     /// When others were seen to go offline.
     gone: BTreeMap<MachineId, Timestamp>,
+    /// The news that each user's mail may still make this machine send.
+    news: RefCell<Allowance<UserId>>,
     /// The terms that the hub's operator has set.
     proposed: Option<Terms>,
 }
@@ -165,6 +168,13 @@ impl Team {
 
     pub fn is_me(&self, machine: MachineId) -> bool {
         self.me.as_ref().is_some_and(|me| me.id == machine)
+    }
+
+    /// Counts one piece of news for a peer. Without a bound, a member could fill this machine's outbox, and
+    /// use up its rate at the hub.
+    pub fn may_tell(&self, peer: PeerId) -> bool {
+        let other = self.roster.owner_of(peer).filter(|user| self.me.as_ref().is_none_or(|me| me.user != user.id));
+        other.is_none_or(|user| self.news.borrow_mut().spend(user.id, 1, Instant::now()))
     }
 
     fn seq(&self) -> Seq {

@@ -10,9 +10,9 @@ use agentmoot_host::{Home, file};
 use agentmoot_hub::{Mesh, Tx, rooms};
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::wire::{self, Project};
-use agentmoot_protocol::{Code, Id, Name, Result, Seq, Timestamp};
+use agentmoot_protocol::{Code, Id, Name, Result, Seq, Span, Timestamp, limits};
 use agentmoot_team::link::Cursor;
-use agentmoot_team::{Deed, HubAddress, Invitation, Machine, Roster, UserId};
+use agentmoot_team::{Allowance, Deed, HubAddress, Invitation, Machine, Roster, UserId};
 use serde::{Deserialize, Serialize};
 
 use super::{Following, Team, TeamId, Teams};
@@ -148,6 +148,7 @@ impl Team {
             told: Default::default(),
             cards: BTreeMap::new(),
             gone: BTreeMap::new(),
+            news: Allowance::new(1, Span::seconds(1), limits::NEWS).into(),
             proposed: None,
             id,
             membership,

@@ -118,3 +118,22 @@ fn a_refusal_that_only_the_hub_can_vouch_for_is_given_as_its_words() {
     assert_eq!(refusal("build"), "name_taken: #build exists already\nJoin it, or choose another name.");
     assert!(refusal("plans").starts_with(r##"name_taken: the hub says "#plans exists already""##));
 }
+
+#[test]
+fn a_members_mail_draws_only_so_much_news_from_another_machine() {
+    let hub = Hub::start();
+    let alice = hub.found("alice");
+    let bob = alice.invite("bob", "");
+    alice.lift_guards();
+    bob.mailboxes(&["api"]);
+    crate::harness::catch_up_all(&[&bob, &alice]);
+    bob.moot("daemon stop").text();
+    // Each waits for an answer, and so is told that a person must give it.
+    let sent = 2 * agentmoot_protocol::limits::NEWS as u64;
+    alice.script("", &format!(r#"for n in $(seq {sent}); do "$0" send api $n --wait 1ms; done; true"#)).text();
+    let entry = || bob.moot("status").json()["meshes"][1]["entry"].as_u64().unwrap();
+    let before = alice.moot("status").json()["meshes"][1]["entry"].as_u64().unwrap();
+    bob.catch_up();
+    bob.moot("send alice Enough.").text();
+    assert!((sent / 2..sent).contains(&(entry() - before)), "{before} to {}", entry());
+}
