@@ -222,3 +222,15 @@ fn a_hub_cannot_give_one_channels_number_to_another() {
     mesh.act("ann", mesh.set_readers(first, &["bob"])).unwrap();
     assert_eq!(mesh.view("ann", swapped).err().map(|error| error.code), Some(Code::NotFound));
 }
+
+#[test]
+fn a_strangers_way_in_is_judged_without_changing_the_roster() {
+    let mut mesh = Mesh::new();
+    let id = InviteId(mesh.act("owner", invite("spare", UserRole::Member)).unwrap());
+    let way = |user, secret| {
+        let admission = Signed::new(&key(secret), mesh.roster.root, &Admission { machine: key("eve").public() });
+        mesh.roster.way_in(NOW, key("eve").public(), &enrolment(user), Some(&admission)).map_err(|error| error.code)
+    };
+    assert_eq!(way("eve", "spare"), Ok((Grant::User { role: UserRole::Member }, Some(id))));
+    assert_eq!([way("eve", "guess"), way("bob", "spare")], [Err(Code::Forbidden), Err(Code::NameTaken)]);
+}

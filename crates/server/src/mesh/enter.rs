@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use agentmoot_crypto::Signed;
 use agentmoot_protocol::{Code, Error, Name, Result, Seq, Timestamp, UserRole, limits, wire};
-use agentmoot_team::{Act, Deed, Record, Roster, Terms, UserId};
+use agentmoot_team::{Act, Deed, Grant, Record, Roster, Terms, UserId};
 
 use super::submit::{check_signer, check_size, id_is_taken};
 use super::{Mesh, not_in_mesh};
@@ -40,20 +40,27 @@ impl Entering {
     pub fn rehearse(&self, flags: &Terms) -> Result<()> {
         let mut roster = Roster::new(Deed::root_of(&self.signed));
         roster.admit(Seq(1), Timestamp::now(), &self.signed)?;
-        self.check_flags(&roster, Seq(1), flags)
+        self.check_name(&roster.users[&UserId(Seq(1))].name, flags)
     }
 
-    /// Holds a deed that the roster has admitted at `seq` to the operator's flags as they are now.
-    fn check_flags(&self, roster: &Roster, seq: Seq, flags: &Terms) -> Result<()> {
-        let Some(user) = roster.users.get(&UserId(seq)) else { return Ok(()) };
-        let pinned = flags.admins.get(&user.name);
-        if pinned.is_some_and(|key| *key != user.key) {
-            let problem = format!("the name {} is reserved", user.name);
-            return Err(Code::NameTaken.error(problem, "Choose another with --user."));
+    /// Holds an enrolment to the roster, and to the operator's flags as they are now. Anyone can ask, so
+    /// this comes before the roster is copied.
+    fn check_enrolment(&self, roster: &Roster, now: Timestamp, flags: &Terms) -> Result<()> {
+        let Act::Enrol { who, admission } = &self.deed.act else { return Ok(()) };
+        self.signed.verify(roster.root)?;
+        let (Grant::User { role }, invite) = roster.way_in(now, self.signed.signer, who, admission.as_ref())? else {
+            return Ok(());
+        };
+        self.check_name(&who.user, flags)?;
+        if invite.is_some() || flags.admins.contains_key(&who.user) || (flags.open && role == UserRole::Member) {
+            return Ok(());
         }
-        let is_let_in = pinned.is_some() || (flags.open && user.role == UserRole::Member);
-        if matches!(self.deed.act, Act::Enrol { admission: None, .. }) && !is_let_in {
-            return Err(Code::Forbidden.error("this mesh is by invite only", "Ask an admin for an invite."));
+        Err(Code::Forbidden.error("this mesh is by invite only", "Ask an admin for an invite."))
+    }
+
+    fn check_name(&self, user: &Name, flags: &Terms) -> Result<()> {
+        if flags.admins.get(user).is_some_and(|key| *key != self.signed.signer) {
+            return Err(Code::NameTaken.error(format!("the name {user} is reserved"), "Choose another with --user."));
         }
         Ok(())
     }
@@ -74,8 +81,8 @@ impl Mesh {
                 if records::find(tx, deed.id)?.is_some() {
                     return Err(id_is_taken());
                 }
+                entering.check_enrolment(&draft.roster, tx.now, flags)?;
                 draft.enact(tx, signed, deed, record.clone())?;
-                entering.check_flags(&draft.roster, tx.head(), flags)?;
                 draft.rates.charge_deed(
                     &draft.roster,
                     draft.roster.signer(signed.signer)?.user,

@@ -21,6 +21,7 @@ impl Roster {
             Code::Untrusted.error("the mesh has another owner", "Ask the owner for a new invite.")
         })?;
         check_name(&terms, &owner.user, signed.signer)?;
+        self.check_new_key(signed.signer)?;
         self.add_user(seq, at, signed.signer, owner, UserRole::Owner, None)?;
         self.terms = terms;
         Ok(())
@@ -80,25 +81,54 @@ impl Roster {
         who: Enrolment,
         admission: Option<Signed<Admission>>,
     ) -> Result<()> {
+        let (grant, invite) = self.way_in(at, key, &who, admission.as_ref())?;
+        match (grant, invite) {
+            (Grant::User { role }, _) => self.add_user(seq, at, key, who, role, invite)?,
+            (Grant::Machine, Some(id)) => {
+                self.add_machine(seq, at, self.machines[&self.invites[&id].by].user, who.machine, key)?
+            }
+            (Grant::Machine, None) => unreachable!("only an invite grants a machine"),
+        }
+        if let Some(offer) = invite.and_then(|id| self.invites.get_mut(&id)) {
+            offer.used += 1;
+        }
+        Ok(())
+    }
+
+    /// As what a key may enrol, and by which invite. It changes nothing, so a hub asks it first of a stranger.
+    pub fn way_in(
+        &self,
+        at: Timestamp,
+        key: PublicKey,
+        who: &Enrolment,
+        admission: Option<&Signed<Admission>>,
+    ) -> Result<(Grant, Option<InviteId>)> {
         let refused = |problem: String| Code::Forbidden.error(problem, "Ask an admin for a new invite.");
         let pinned = (self.terms.admins.get(&who.user) == Some(&key)).then_some(UserRole::Admin);
+        let as_user = |role, invite| self.check_new_user(&who.user, key).map(|()| (Grant::User { role }, invite));
         let Some(admission) = admission else {
             let role = pinned.or(self.terms.open.then_some(UserRole::Member));
-            let role = role.ok_or_else(|| refused("this mesh is by invite only".into()))?;
-            return self.add_user(seq, at, key, who, role, None);
+            return as_user(role.ok_or_else(|| refused("this mesh is by invite only".into()))?, None);
         };
         let is_for_it = admission.verify(self.root)?.machine == key;
         let found = self.invites.iter().find(|(_, offer)| is_for_it && offer.invite.key == admission.signer);
         let (&id, offer) = found.ok_or_else(|| refused("the mesh has no such invite".into()))?;
-        if let Some(why) = self.void(offer, at) {
-            return Err(refused(format!("the invite is {why}")));
+        match (self.void(offer, at), offer.invite.grant) {
+            (Some(why), _) => Err(refused(format!("the invite is {why}"))),
+            (None, Grant::Machine) => Ok((Grant::Machine, Some(id))),
+            (None, Grant::User { role }) => as_user(pinned.unwrap_or(role), Some(id)),
         }
-        match offer.invite.grant {
-            Grant::Machine => self.add_machine(seq, at, self.machines[&offer.by].user, who.machine, key)?,
-            Grant::User { role } => self.add_user(seq, at, key, who, pinned.unwrap_or(role), Some(id))?,
-        }
-        self.invites.entry(id).and_modify(|offer| offer.used += 1);
-        Ok(())
+    }
+
+    fn check_new_user(&self, name: &Name, key: PublicKey) -> Result<()> {
+        check_name(&self.terms, name, key)?;
+        ensure(self.user_named(name).is_none(), || {
+            Code::NameTaken.error(
+                format!("the mesh has a user named {name} already"),
+                "Choose another with --user. If that is you, run `moot machine invite` on your other machine.",
+            )
+        })?;
+        self.check_new_key(key)
     }
 
     fn add_user(
@@ -110,14 +140,6 @@ impl Roster {
         role: UserRole,
         invite: Option<InviteId>,
     ) -> Result<()> {
-        check_name(&self.terms, &name, key)?;
-        ensure(self.user_named(&name).is_none(), || {
-            Code::NameTaken.error(
-                format!("the mesh has a user named {name} already"),
-                "Choose another with --user. If that is you, run `moot machine invite` on your other machine.",
-            )
-        })?;
-        self.check_new_key(key)?;
         let id = UserId(seq);
         self.users.insert(id, User { id, name, role, key, invite, since, machines: BTreeSet::new() });
         self.add_machine(seq, since, id, machine, key)
