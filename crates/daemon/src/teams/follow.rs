@@ -1,13 +1,14 @@
 //! What the daemon makes of a link's news.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use agentmoot_crypto::{Fingerprint, Signed};
 use agentmoot_hub::{Group, RoomId, Tx, posts, rooms};
-use agentmoot_protocol::{Code, Error, Id, Name, Priority, Result, Seq, Span, limits, wire};
+use agentmoot_protocol::{Code, Error, Id, Name, Priority, Result, Seq, Span, Timestamp, limits, wire};
 use agentmoot_team::link::{Down, Note, Up};
-use agentmoot_team::{Content, PlaceId, Record, Roster};
+use agentmoot_team::{Content, Deed, PlaceId, Record, Roster};
 
 use super::{Following, Membership, Team, TeamId, stored};
 use crate::approvals;
@@ -167,27 +168,28 @@ fn end(state: &State, group: &mut Group, team: &Team, error: Error) -> Effect {
 fn file_run(state: &State, group: &mut Group, team: &Team, run: Run) -> Option<Effect> {
     team.cursor.get()?;
     let (id, hub, through) = (team.id, team.membership.hub.identity, run.through);
-    match run.has_deeds {
-        true => state.outdated.set(true),
-        // The hub keeps these until they are acknowledged, so no fsync stands before their delivery.
-        false => group.hasten(),
+    if run.has_deeds {
+        state.outdated.set(true);
+    }
+    // The hub keeps all this until it is acknowledged, so no fsync stands before a letter's delivery, or
+    // slows a catch-up. A call's own deed is on the disk before it is answered.
+    if !run.has_deeds || (!team.is_live() && team.errands.is_empty()) {
+        group.hasten();
     }
     let filed = group.change(|tx| {
         tx.db.run("UPDATE teams SET cursor = ?2 WHERE id = ?1", &[&id, &wire::encode(&through)])?;
         if run.has_deeds {
-            return file_deeds(state, tx, team, run.items).map(|(roster, own)| (Some(roster), own));
+            return file_deeds(state, tx, team, run.items).map(|(folded, own)| (Some(folded), own));
         }
         let own = run.items.into_iter().filter_map(|item| state.file_letter(tx, team, item).transpose());
         Ok((None, own.collect::<Result<_>>()?))
     });
     team.cursor.set(filed.is_ok().then_some(through));
     Some(Box::new(move |state, committed| match committed.clone().and(filed) {
-        Ok((roster, own)) => {
+        Ok((folded, own)) => {
             state.teams.all.entry(id).and_modify(|team| (team.applied, team.unfiled) = (through.seq, None));
-            if let Some((roster, team)) = roster.zip(state.teams.all.get_mut(&id)) {
-                team.adopt(roster);
-                state.rosters_changed();
-                state.progressed(id);
+            if let Some(folded) = folded {
+                state.take_roster(id, folded);
             } else if state.is_awaited(id.news()) {
                 state.progressed(id);
             }
@@ -207,9 +209,16 @@ fn file_run(state: &State, group: &mut Group, team: &Team, run: Run) -> Option<E
     }))
 }
 
-/// Returns the roster after them, and the ids of those that this machine made.
-fn file_deeds(state: &State, tx: &mut Tx, team: &Team, items: Vec<Item>) -> Result<(Roster, Vec<Id>)> {
-    let (mut roster, mut own) = (Roster::clone(&team.roster), Vec::new());
+/// A roster, and the deeds by which it is ahead of its team's.
+struct Folded {
+    roster: Roster,
+    deeds: Vec<(Seq, Timestamp, Signed<Deed>)>,
+}
+
+/// Also returns the ids of those that this machine made.
+fn file_deeds(state: &State, tx: &mut Tx, team: &Team, items: Vec<Item>) -> Result<(Folded, Vec<Id>)> {
+    let mut roster = team.spare.take().unwrap_or_else(|| Roster::clone(&team.roster));
+    let (mut deeds, mut own) = (Vec::new(), Vec::new());
     for Item { seq, at, record, .. } in items {
         let Some(Record::Deed(signed)) = record else { continue };
         let applied = signed.verify(roster.root).and_then(|deed| {
@@ -224,6 +233,7 @@ fn file_deeds(state: &State, tx: &mut Tx, team: &Team, items: Vec<Item>) -> Resu
                 let sql = "INSERT INTO deeds (team, seq, at, deed) VALUES (?1, ?2, ?3, ?4)";
                 tx.db.run(sql, &[&team.id, &seq, &at, &wire::encode(&signed)])?;
                 own.extend((signed.signer == team.key.public()).then_some(id));
+                deeds.push((seq, at, signed));
             }
             Err(error) => state.alarm(tx, team, seq, "a change of members or channels", &error)?,
         }
@@ -232,7 +242,7 @@ fn file_deeds(state: &State, tx: &mut Tx, team: &Team, items: Vec<Item>) -> Resu
     for errand in team.errands.iter().filter(|errand| own.contains(&errand.id)) {
         errand.sequel.iter().try_for_each(|sequel| sequel(state, tx, &roster))?;
     }
-    Ok((roster, own))
+    Ok((Folded { roster, deeds }, own))
 }
 
 /// Seats the local mailboxes in a team's rooms just as its roster does.
@@ -298,6 +308,19 @@ impl Team {
 }
 
 impl State {
+    fn take_roster(&mut self, id: TeamId, Folded { roster, deeds }: Folded) {
+        let Ok(team) = self.teams.get_mut(id) else { return };
+        let old = team.roster.clone();
+        team.adopt(roster);
+        self.rosters_changed();
+        if let Some((team, mut old)) = self.teams.all.get(&id).filter(|team| !team.is_live()).zip(Arc::into_inner(old))
+        {
+            let replayed = deeds.iter().try_for_each(|(seq, at, deed)| old.apply(*seq, *at, deed, deed.unverified()?));
+            team.spare.set(replayed.ok().map(|()| old));
+        }
+        self.progressed(id);
+    }
+
     fn set_line(&mut self, hub: Fingerprint, id: LinkId, line: Line) {
         let Some(link) = self.teams.links.get_mut(&hub).filter(|link| link.id == id) else { return };
         match (&link.line, &line) {

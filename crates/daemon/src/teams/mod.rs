@@ -94,6 +94,9 @@ pub struct Team {
     pub id: TeamId,
     pub membership: Membership,
     pub roster: Arc<Roster>,
+    /// A second roster, kept level during a catch-up. The next deeds go into it, which saves a copy of the
+    /// whole for each run of them.
+    spare: Cell<Option<Roster>>,
     key: SecretKey,
     /// This machine, from its enrolment on, and even after its removal.
     me: Option<Machine>,

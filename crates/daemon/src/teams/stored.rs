@@ -138,6 +138,7 @@ impl Team {
             cursor: Cell::new(Some(cursor(mesh, id)?)),
             applied: cursor(mesh, id)?.seq,
             roster: Arc::default(),
+            spare: Cell::new(None),
             changed: BTreeSet::new(),
             unfiled: None,
             following: Following::No,

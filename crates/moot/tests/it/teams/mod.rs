@@ -137,3 +137,17 @@ fn a_members_mail_draws_only_so_much_news_from_another_machine() {
     bob.moot("send alice Enough.").text();
     assert!((sent / 2..sent).contains(&(entry() - before)), "{before} to {}", entry());
 }
+
+#[test]
+fn a_newcomer_reads_a_log_in_which_deeds_and_letters_alternate() {
+    let hub = Hub::start();
+    let alice = hub.found("alice");
+    for round in 0..8 {
+        alice.moot(&format!("channel create room-{round}")).text();
+        alice.moot(&format!("send '#room-{round}' post-{round}")).text();
+    }
+    let bob = alice.invite("bob", "");
+    assert_eq!(bob.moot("history").json()["messages"].as_array().unwrap().len(), 8);
+    assert_eq!(bob.moot("channel list").json(), alice.moot("channel list").json());
+    assert_eq!(bob.moot("status").json()["meshes"][1]["alarms"], serde_json::json!([]));
+}
