@@ -90,6 +90,8 @@ pub const LAST_RETRY: Span = Span::seconds(3600);
 pub const FRESH_STATUS: Span = Span::seconds(180);
 /// How long an agent must stay idle or offline before those who wait for it are told.
 pub const SETTLING: Span = Span::seconds(1);
+/// How long teams are told an agent's branch from memory.
+pub const FRESH_BRANCH: Span = Span::seconds(2);
 /// How long a usage limit suspends wakes, since no client says when it is over.
 pub const USAGE_LIMIT: Span = Span::seconds(1800);
 /// How long a call to moot counts as a sign of work, where there are no hooks.

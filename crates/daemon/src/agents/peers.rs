@@ -96,12 +96,12 @@ impl State {
             received: mailbox.counters.received,
             channels: channels.chain(teams.flatten()).collect(),
             unread: mailbox.count(&self.mesh)?,
-            ..self.card(member)?
+            ..self.card(member, |folder| agentmoot_host::branch_of(folder.as_ref()))?
         })
     }
 
     /// What a member is and does, with nothing of its mail.
-    pub fn card(&self, member: &Member) -> Result<Peer> {
+    pub fn card(&self, member: &Member, branch_of: impl FnOnce(&str) -> Option<String>) -> Result<Peer> {
         let (agent, standing) = (self.agent(member.id)?, self.standing(member.id));
         let (holder, profile) = (agent.record.holder.as_ref(), agent.record.profile.clone());
         let folder =
@@ -115,7 +115,7 @@ impl State {
             wake: self.wake_of(member.id).unwrap_or(Wake::Off),
             client: holder.map(|holder| holder.client.clone()),
             model: profile.model,
-            branch: folder.and_then(|folder| agentmoot_host::branch_of(folder.as_ref())),
+            branch: folder.and_then(|folder| branch_of(folder)),
             title: profile.title,
             summary: profile.summary,
             capabilities: profile.capabilities,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use agentmoot_crypto::Signed;
 use agentmoot_hub::{Member, members};
 use agentmoot_protocol::ops::agents::{Membership, Peer};
-use agentmoot_protocol::{Address, Id, Kind, Name, Result, Status, Visibility, limits, quote};
+use agentmoot_protocol::{Address, Id, Kind, Name, Result, Status, Timestamp, Visibility, limits, quote};
 use agentmoot_team::link::{Note, Up};
 use agentmoot_team::{Act, Agent, Author, MachineId, PeerId};
 
@@ -29,11 +29,32 @@ impl Told {
     }
 }
 
+/// The branch of each agent's folder, as it was lately. A busy machine announces ten times a second.
+#[derive(Default)]
+pub struct Branches {
+    by_folder: BTreeMap<String, Option<String>>,
+    until: Timestamp,
+}
+
+impl Branches {
+    fn of(&mut self, folder: &str) -> Option<String> {
+        self.by_folder.entry(folder.into()).or_insert_with(|| agentmoot_host::branch_of(folder.as_ref())).clone()
+    }
+}
+
 /// Tells each team what this machine's agents are doing, if that has changed.
 pub fn announce() -> Effect {
     then(|state| {
         let live: Vec<_> = state.teams.all.values().filter(|team| team.is_live()).map(|team| team.id).collect();
-        live.into_iter().for_each(|team| vital(state.announce_to(team)));
+        let mut branches = std::mem::take(&mut state.teams.branches);
+        if branches.until <= state.now {
+            branches = Branches { until: state.now + limits::FRESH_BRANCH, ..Branches::default() };
+        } else {
+            // One may have changed since, and nothing else may happen to make that known.
+            state.chores.plan(Chore::Announce, branches.until);
+        }
+        live.into_iter().for_each(|team| vital(state.announce_to(team, &mut branches)));
+        state.teams.branches = branches;
     })
 }
 
@@ -100,14 +121,14 @@ impl State {
         acts
     }
 
-    fn announce_to(&mut self, id: TeamId) -> Result<()> {
+    fn announce_to(&mut self, id: TeamId, branches: &mut Branches) -> Result<()> {
         let team = self.teams.get(id)?;
         let Ok((machine, user)) = team.me() else { return Ok(()) };
         let (mut cards, mut changes_at) = (Vec::new(), Vec::new());
         for member in self.bound_to(team).filter(|member| !self.is_hidden(member)) {
             let address = Address::agent(user.name.clone(), machine.name.clone(), member.address.name().clone());
             let project = member.project.as_ref().map(|project| project.folder().into());
-            cards.push(Peer { address, project, ..self.card(member)? });
+            cards.push(Peer { address, project, ..self.card(member, |folder| branches.of(folder))? });
             changes_at.extend(self.standing(member.id).changes_at);
         }
         // Those that run come first, in case not all fit.
@@ -129,6 +150,7 @@ impl State {
             texts.for_each(|text| *text = quote::start(text, limits::LABEL).into());
             card.since = card.since.clamped();
         }
+        let cards = cards.into_iter().map(|card| (card.address.clone(), card)).collect();
         self.teams.all.entry(team).and_modify(|team| drop(team.cards.insert(from, cards)));
     }
 
@@ -165,7 +187,7 @@ pub(super) fn fitting<T: serde::Serialize>(mut items: Vec<T>) -> Vec<T> {
 
 impl Team {
     pub fn card(&self, agent: &Agent) -> Option<&Peer> {
-        self.cards.get(&agent.machine)?.iter().find(|card| card.address == agent.address)
+        self.cards.get(&agent.machine)?.get(&agent.address)
     }
 
     /// What a peer on another machine was last said to be doing. `None` if no machine of its is online.

@@ -32,7 +32,7 @@ use std::time::Instant;
 use agentmoot_crypto::{Fingerprint, SecretKey};
 use agentmoot_hub::{MemberId, RoomId};
 use agentmoot_protocol::ops::agents::Peer;
-use agentmoot_protocol::{Code, Error, Id, Name, Place, Result, Seq, Target, Timestamp};
+use agentmoot_protocol::{Address, Code, Error, Id, Name, Place, Result, Seq, Target, Timestamp};
 use agentmoot_team::link::{Cursor, Up};
 use agentmoot_team::{Allowance, Author, Machine, MachineId, PeerId, PlaceId, Roster, Terms, User, UserId};
 use serde::{Deserialize, Serialize};
@@ -88,6 +88,7 @@ pub struct Teams {
     jobs: Option<Jobs>,
     surveys: poll::Polls<Vec<agentmoot_protocol::ops::mail::Progress>>,
     pub whispers: poll::Polls<crate::approvals::Word>,
+    branches: agents::Branches,
 }
 
 pub struct Team {
@@ -117,7 +118,7 @@ pub struct Team {
     errands: Vec<errands::Errand>,
     told: agents::Told,
     /// What each machine that is online says of its agents.
-    cards: BTreeMap<MachineId, Vec<Peer>>,
+    cards: BTreeMap<MachineId, BTreeMap<Address, Peer>>,
     /// When others were seen to go offline.
     gone: BTreeMap<MachineId, Timestamp>,
     /// The news that each user's mail may still make this machine send.

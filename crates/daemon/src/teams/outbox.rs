@@ -51,6 +51,8 @@ pub struct Flight {
 pub struct Outbox {
     flights: BTreeMap<u64, Flight>,
     places: HashMap<Id, u64>,
+    /// The places of those that are only in memory.
+    unsaved: BTreeSet<u64>,
     next: u64,
     /// Flights from here on have not been sent in this attempt.
     unsent: u64,
@@ -93,12 +95,14 @@ impl Outbox {
         if let std::collections::hash_map::Entry::Vacant(place) = self.places.entry(outgoing.id) {
             self.bytes += outgoing.size();
             self.flights.insert(*place.insert(self.next), Flight { outgoing, is_saved, since, sent: None });
+            self.unsaved.extend((!is_saved).then_some(self.next));
             self.next += 1;
         }
     }
 
     pub(super) fn remove(&mut self, id: Id) {
-        if let Some(flight) = self.places.remove(&id).and_then(|place| self.flights.remove(&place)) {
+        if let Some((place, flight)) = self.places.remove(&id).and_then(|place| self.flights.remove_entry(&place)) {
+            self.unsaved.remove(&place);
             self.bytes -= flight.outgoing.size();
             self.flying_bytes -= flight.sent.map_or(0, |_| flight.outgoing.size());
         }
@@ -144,7 +148,7 @@ impl Team {
 pub fn spill(state: &State, group: &mut Group) -> Effect {
     let (mut spilt, mut next) = (Vec::new(), None::<Timestamp>);
     for team in state.teams.all.values() {
-        let unsaved = || team.outbox.flights.values().filter(|flight| !flight.is_saved);
+        let unsaved = || team.outbox.unsaved.iter().map(|place| &team.outbox.flights[place]);
         let Some(oldest) = team.outbox.flights.values().next().filter(|_| unsaved().next().is_some()) else { continue };
         let due = oldest.since + limits::HUB_PATIENCE;
         if state.now < due && state.teams.trouble(team).is_none() {
@@ -213,6 +217,7 @@ impl State {
         let Some(flight) = outbox.places.get(&id).and_then(|place| outbox.flights.get_mut(place)) else { return };
         let Err(error) = saved else {
             flight.is_saved = true;
+            outbox.unsaved.remove(&outbox.places[&id]);
             return self.resume(id);
         };
         outbox.remove(id);

@@ -87,6 +87,7 @@ impl Teams {
             jobs: None,
             surveys: Default::default(),
             whispers: Default::default(),
+            branches: Default::default(),
         })
     }
 

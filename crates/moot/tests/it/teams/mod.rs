@@ -151,3 +151,15 @@ fn a_newcomer_reads_a_log_in_which_deeds_and_letters_alternate() {
     assert_eq!(bob.moot("channel list").json(), alice.moot("channel list").json());
     assert_eq!(bob.moot("status").json()["meshes"][1]["alarms"], serde_json::json!([]));
 }
+
+#[test]
+fn a_teammate_sees_an_agents_new_branch_after_its_next_call() {
+    let hub = Hub::start();
+    let alice = hub.found("alice");
+    let bob = alice.invite("bob", "");
+    for branch in ["main", "fix"] {
+        std::fs::write(bob.folder("home/.git").join("HEAD"), format!("ref: refs/heads/{branch}\n")).unwrap();
+        bob.mailboxes(&["api"]);
+        crate::harness::wait_until("the branch", || alice.moot("peers").json()["peers"][0]["branch"] == branch);
+    }
+}
