@@ -14,8 +14,10 @@ use crate::state::State;
 /// Rows that are read at a time.
 const STEP: usize = 512;
 
-/// Each row in a range, with its hash. A row that no longer reads as a note has none.
-fn rows(mesh: &Mesh, sql: &'static str, from: Seq) -> Result<Vec<(Seq, Timestamp, Option<Note>, Vec<u8>)>> {
+/// A row, with its hash. One that no longer reads as a note has none.
+type Hashed = (Seq, Timestamp, Option<Note>, Vec<u8>);
+
+fn rows(mesh: &Mesh, sql: &'static str, from: Seq) -> Result<Vec<Hashed>> {
     type Text = Option<String>;
     let rows = mesh
         .db

@@ -18,7 +18,9 @@ const WINDOW: Span = Span::seconds(60);
 
 /// By who was refused what, and how: until when they are counted, and the latest with their count.
 #[derive(Default)]
-pub struct Repeats(HashMap<(Option<MemberId>, &'static str, Code), (Timestamp, Option<Note>)>);
+pub struct Repeats(HashMap<Refusal, (Timestamp, Option<Note>)>);
+
+type Refusal = (Option<MemberId>, &'static str, Code);
 
 impl State {
     /// A read that finds nothing is no attempt at anything, and what is held has been noted as that.
