@@ -40,7 +40,13 @@ fn claude_code_asks_codex_opencode_and_gemini_in_turn_and_gets_each_answer() {
         docs.prompt_until_fetched("QUESTION-2");
         web.model.request("ANSWER-3");
         for (turn, (_, model, _)) in asked.into_iter().enumerate() {
-            rig.wait_trace(model.request(&format!("QUESTION-{turn}")).word_after(MAIL_ID), "answered");
+            let (question, answer) =
+                (model.request(&format!("QUESTION-{turn}")), web.model.request(&format!("ANSWER-{}", turn + 1)));
+            rig.wait_trace(question.word_after(MAIL_ID), "answered");
+            // No client's default mode counts as looser than another's.
+            for request in [question, answer] {
+                assert!(!request.fresh.contains("read and answer, but change nothing"), "{}", request.fresh);
+            }
         }
     });
 }
