@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Claude, Session, bash};
+use crate::harness::{Hub, Machine, column};
 use crate::real::model::Answer;
 use crate::real::rig::{Rig, wait_for, wait_until};
 use crate::real::sandbox::output;
@@ -33,20 +34,31 @@ fn is_relaying() -> bool {
 }
 
 #[test]
-fn a_blocked_tool_call_is_approved_and_another_denied() {
+fn a_blocked_tool_call_is_approved_and_another_denied_from_a_second_machine() {
     Rig::isolated(|rig| {
+        let (hub, phone) = (Hub::start(), Machine::new());
+        rig.moot(&["join", "--machine", "desk", "--user", "alice", &hub.invite()]);
+        let link = rig.moot_json(&["machine", "invite"]);
+        phone.moot("join --mine --machine phone").arg(link["url"].as_str().unwrap()).text();
         let api = Claude::with_moot(rig).session("api").online();
+
         let id = blocked_on(rig, &api, "touch approved && echo RAN-$((1))");
         rig.wait_status("api", "blocked");
-        assert!(rig.moot(&["approvals"]).contains("command: touch approved && echo RAN-$((1))"));
-        rig.moot(&["approve", &id]);
+        wait_until("the phone to show the command", || {
+            phone.moot("approvals").text().contains("command: touch approved && echo RAN-$((1))")
+        });
+        phone.moot("approve").arg(id).text();
         api.model.request("RAN-1");
         api.wait_idle();
 
         let id = blocked_on(rig, &api, "touch denied");
-        rig.moot(&["deny", &id, "--note", "REASON-1"]);
+        phone.moot("deny --note REASON-1").arg(id).text();
         api.model.request("Your person denied this: REASON-1");
         assert!(rig.project("api").join("approved").exists() && !rig.project("api").join("denied").exists());
+        assert_eq!(
+            column(&rig.moot_json(&["audit", "list", "--kind", "verdict"])["entries"], "actor"),
+            ["alice/phone"; 2]
+        );
     });
 }
 
