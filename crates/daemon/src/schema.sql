@@ -4,6 +4,12 @@ CREATE TABLE mailboxes (
     record BLOB NOT NULL
 ) STRICT;
 
+-- Clients' processes that run commands for agents and hold no mailbox.
+CREATE TABLE shared_clients (
+    pid INTEGER PRIMARY KEY,
+    started INTEGER NOT NULL
+) STRICT;
+
 -- Which mailbox a client's conversation had, for when it is resumed.
 CREATE TABLE conversations (
     id TEXT PRIMARY KEY,

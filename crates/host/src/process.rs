@@ -26,7 +26,20 @@ impl Process {
 
     /// The process with this id, its parent, and so on up.
     pub fn lineage(pid: u32) -> Vec<Self> {
-        std::iter::successors(inspect(pid), |(_, parent)| inspect(*parent)).map(|(process, _)| process).collect()
+        ancestry(pid).map(|(process, _)| process).collect()
+    }
+
+    /// The lineages that this process is still tied to if it, or an ancestor, has lost its parent: those
+    /// of the leaders of that orphan's group and session.
+    pub fn former_lineage(self) -> Vec<Self> {
+        let ancestry: Vec<_> = ancestry(self.pid).collect();
+        let leaders = ancestry.windows(2).flat_map(|pair| match pair {
+            [(child, its), (_, parents)] if its.session != parents.session && its.session != child.pid => {
+                vec![its.group, its.session]
+            }
+            _ => Vec::new(),
+        });
+        leaders.flat_map(Self::lineage).collect()
     }
 
     pub fn is_alive(self) -> bool {
@@ -34,7 +47,7 @@ impl Process {
     }
 
     pub fn children(self) -> Vec<Self> {
-        all().filter(|(_, parent)| *parent == self.pid).map(|(child, _)| child).collect()
+        all().filter(|(_, ties)| ties.parent == self.pid).map(|(child, _)| child).collect()
     }
 
     /// The processes whose command's name starts with this.
@@ -77,13 +90,24 @@ impl Process {
     }
 }
 
-fn all() -> impl Iterator<Item = (Process, u32)> {
+/// The ids of a process's parent, and of the leaders of its group and session.
+struct Ties {
+    parent: u32,
+    group: u32,
+    session: u32,
+}
+
+fn ancestry(pid: u32) -> impl Iterator<Item = (Process, Ties)> {
+    std::iter::successors(inspect(pid), |(_, ties)| inspect(ties.parent))
+}
+
+fn all() -> impl Iterator<Item = (Process, Ties)> {
     let ids = fs::read_dir("/proc").into_iter().flatten().flatten();
     ids.filter_map(|entry| inspect(entry.file_name().to_str()?.parse().ok()?))
 }
 
-/// A living process and its parent's id.
-fn inspect(pid: u32) -> Option<(Process, u32)> {
+/// A living process.
+fn inspect(pid: u32) -> Option<(Process, Ties)> {
     static BOOT: LazyLock<i64> = LazyLock::new(|| {
         let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         id.get(..8).and_then(|start| i64::from_str_radix(start, 16).ok()).unwrap_or(0) << 30
@@ -96,7 +120,9 @@ fn inspect(pid: u32) -> Option<(Process, u32)> {
     let number = |field: usize| fields.get(field - 3)?.parse::<i64>().ok();
     // A killed process counts as gone at once, so that its successor is not refused its name.
     let (exiting, killed) = (number(9)? & 0x404 != 0, number(31)? & 0x100 != 0);
-    (!exiting && !killed).then_some((Process { pid, started: *BOOT ^ number(22)? }, number(4)?.try_into().ok()?))
+    let id = |field| number(field)?.try_into().ok();
+    let ties = Ties { parent: id(4)?, group: id(5)?, session: id(6)? };
+    (!exiting && !killed).then_some((Process { pid, started: *BOOT ^ number(22)? }, ties))
 }
 
 #[cfg(test)]

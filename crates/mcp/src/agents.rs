@@ -7,10 +7,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use agentmoot_adapters::Session;
-use agentmoot_client::Dial;
+use agentmoot_client::{Client, Dial};
 use agentmoot_protocol::ops::daemon::WakeChoice;
 use agentmoot_protocol::wire::{Origin, Role, Wake, Welcome};
-use agentmoot_protocol::{Code, Result};
+use agentmoot_protocol::{Code, Result, limits};
 use serde_json::Value;
 
 use crate::Options;
@@ -106,6 +106,8 @@ impl Agents {
             if let Some(line) = own.line() {
                 line.listen(wake);
                 line.flush();
+            } else {
+                let _ = Client::new(Dial { role: Role::Shared, ..own.dial.clone() }).welcome(limits::PATIENCE);
             }
         });
     }

@@ -159,6 +159,8 @@ pub enum Role {
     },
     /// A process that is about to become a client. The agent that it starts gets this mailbox.
     Launcher { name: Option<Name>, project: Project, client: String },
+    /// An MCP server that holds no mailbox. It says hello only so that its client's commands are known as such.
+    Shared,
     /// A hook of an agent's client.
     Hook(Origin),
 }

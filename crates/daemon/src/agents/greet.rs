@@ -9,7 +9,7 @@ use agentmoot_protocol::wire::{Origin, Project, Response, Role, Welcome};
 use agentmoot_protocol::{Code, Error, Kind, Name, Result, Span};
 
 use super::hold::{self, add, attach};
-use super::{Holder, Record};
+use super::{Holder, Record, shared};
 use crate::calls::Caller;
 use crate::socket::{FrontId, Newcomer};
 use crate::state::{Front, State, vital};
@@ -52,6 +52,7 @@ pub fn greet(state: &State, group: &mut Group, newcomer: Newcomer) -> Effect {
             let reader = |is_agent| if is_agent && reader == Reader::Person { Reader::Model } else { reader };
             (member.map(|(member, is_agent)| caller(member, reader(is_agent), Some(project))), None)
         }
+        Role::Shared => (group.change(|tx| shared::note(tx, &lineage)).and(Err(unknown_agent())), None),
         Role::Hook(origin) => (
             state.agent_from(&origin).map(|member| caller(member, Reader::Model, None)).ok_or_else(unknown_agent),
             Some(origin),
@@ -146,6 +147,10 @@ fn command(
         .as_ref()
         .and_then(|name| state.roster.named(name).find(|member| member.kind == Kind::Agent))
         .map(|member| member.id);
+    // A command that was left in the background is still its agent's.
+    let lineage = &[lineage, &lineage.first().map(|process| process.former_lineage()).unwrap_or_default()].concat();
+    let is_shared = inside.is_none() && shared::is_above(&state.mesh, lineage)?;
+    let inside = inside.or_else(|| is_shared.then(Origin::default));
     let known = inside.as_ref().and_then(|origin| state.agent_from(origin));
     let mut around = known.map_or_else(|| state.agents_above(lineage), |member| vec![member]);
     if known.is_none() && matches!(inside, Some(Origin { process: None, conversation: Some(_) })) {

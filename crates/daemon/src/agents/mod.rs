@@ -8,6 +8,7 @@ mod hold;
 mod manage;
 mod peers;
 mod ping;
+mod shared;
 mod shown;
 
 use agentmoot_host::Process;

@@ -15,6 +15,7 @@ mod gemini;
 mod model;
 mod opencode;
 mod pane;
+mod person_only;
 mod rig;
 mod sandbox;
 mod vendors;

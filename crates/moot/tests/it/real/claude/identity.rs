@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{Claude, Session, bash, send};
 use crate::real::model::MAIL_ID;
+use crate::real::person_only::Attempts;
 use crate::real::rig::{Rig, wait_until};
 use crate::real::sandbox::{HOME, output};
 
@@ -69,6 +70,17 @@ fn moot_in_the_shell_tool_speaks_as_the_agent() {
         let mail = &rig.moot_json(&["inbox", "--wait", "60s"])["messages"][0];
         assert_eq!(mail["text"], "NEWS-1");
         assert!(mail["from"].as_str().unwrap().ends_with("/api"), "{mail}");
+    });
+}
+
+#[test]
+fn the_shell_tool_is_refused_what_is_for_the_person() {
+    Rig::isolated(|rig| {
+        let api = Claude::with_moot(rig).session("api").args(&["--allowedTools", "Bash"]).online();
+        let attempts = Attempts::new(rig);
+        api.model.on("TRY-1", bash(&attempts.command));
+        api.say("TRY-1");
+        attempts.assert_refused();
     });
 }
 

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{Codex, answer_dialog, escalated, thread, tool};
 use crate::real::model::{Answer, MAIL_ID};
+use crate::real::person_only::Attempts;
 use crate::real::rig::Rig;
 use crate::real::sandbox::{BIN, output};
 
@@ -91,6 +92,18 @@ fn a_subagent_and_a_shell_command_act_as_their_thread() {
         pane.say("SPAWN-1");
         assert!(sender("MAIL-2").ends_with("/api-2"));
         assert_eq!(rig.agents().len(), 2);
+    });
+}
+
+#[test]
+fn the_shell_tool_is_refused_what_is_for_the_person() {
+    Rig::isolated(|rig| {
+        let codex = Codex::with_moot(rig);
+        let (api, attempts) = (codex.start("api", &["codex"]), Attempts::new(rig));
+        codex.model.on("TRY-1", escalated(&attempts.command));
+        api.say("TRY-1");
+        answer_dialog(&api, "y");
+        attempts.assert_refused();
     });
 }
 

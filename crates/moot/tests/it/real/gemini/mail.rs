@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{Gemini, shell};
 use crate::real::claude::{self, Claude};
 use crate::real::model::{Answer, MAIL_ID};
+use crate::real::person_only::Attempts;
 use crate::real::rig::{Rig, wait_for, wait_until};
 
 #[test]
@@ -98,6 +99,18 @@ fn moot_in_the_shell_tool_speaks_as_the_agent_even_after_clear() {
         api.keys(&["Enter"]);
         let mail = wait_for("the person's mail", || rig.moot_json(&["inbox"])["messages"].get(0).cloned());
         assert!(mail["from"].as_str().unwrap().ends_with("/api"), "{mail}");
+    });
+}
+
+#[test]
+fn the_shell_tool_is_refused_what_is_for_the_person() {
+    Rig::isolated(|rig| {
+        let (api, attempts) = (Gemini::with_moot(rig).online("api"), Attempts::new(rig));
+        api.model.on("TRY-1", shell(&attempts.command));
+        api.say("TRY-1");
+        api.see("Allow once");
+        api.keys(&["Enter"]);
+        attempts.assert_refused();
     });
 }
 

@@ -9,6 +9,7 @@ use super::{OpenCode, Version};
 use crate::real::claude::Claude;
 use crate::real::model::{Answer, MAIL_ID, Request};
 use crate::real::pane::Pane;
+use crate::real::person_only::Attempts;
 use crate::real::rig::Rig;
 use crate::real::sandbox::{self, HOME};
 
@@ -40,6 +41,7 @@ in_both_versions![
     a_wake_survives_a_new_session_and_a_new_daemon,
     subagents_and_commands_speak_as_their_agent,
     a_command_of_a_session_with_no_terminal_is_nobody,
+    the_shell_tool_is_refused_what_is_for_the_person,
     a_draft_survives_a_wake,
     a_dialog_holds_a_wake_back,
     now_lands_mid_turn_and_next_does_not,
@@ -159,6 +161,19 @@ fn a_command_of_a_session_with_no_terminal_is_nobody(opencode: &OpenCode) {
     opencode.ask(&pane, "api", opencode.shell("OPENCODE_SESSION_ID=ses_other moot whoami"));
     approve(&pane);
     opencode.model.request("not connected to moot");
+}
+
+/// In version 2 the command then descends from no terminal at all.
+fn the_shell_tool_is_refused_what_is_for_the_person(opencode: &OpenCode) {
+    let first = opencode.start();
+    let second = opencode.open("second", &["opencode"]);
+    opencode.rig.wait_status("api-2", "idle");
+    first.hang_up();
+    let attempts = Attempts::new(opencode.rig);
+    opencode.ask(&second, "api-2", opencode.shell(&attempts.command));
+    opencode.rig.moot(&["daemon", "stop"]);
+    approve(&second);
+    attempts.assert_refused();
 }
 
 fn a_draft_survives_a_wake(opencode: &OpenCode) {
