@@ -9,16 +9,17 @@ mod gemini;
 mod hook_json;
 mod json_file;
 mod opencode;
+mod permission;
 mod setup;
 
 use agentmoot_protocol::hook::{Hook, Reply};
 use agentmoot_protocol::ops::setup::Check;
-use agentmoot_protocol::prompt::{Prompt, Ruling};
 use agentmoot_protocol::wire::{Conversations, Origin, Ringing, Wake};
-use agentmoot_protocol::{Activity, Code, Id, Result};
+use agentmoot_protocol::{Activity, Code, Result};
 
 pub use self::claude::skill_files;
 pub use self::hook_json::facts;
+pub use self::permission::{Permission, tool_call};
 pub use self::setup::{Intent, Part, SIGNATURE, Setup, apply};
 
 pub const ALL: [&dyn Adapter; 4] = [&claude::Claude, &codex::Codex, &gemini::Gemini, &opencode::OpenCode];
@@ -120,16 +121,6 @@ pub struct Event {
     pub answer: Box<dyn FnOnce(Reply) -> Option<String>>,
 }
 
-/// A permission prompt whose dialog stays open while its hook waits.
-pub struct Permission {
-    pub origin: Origin,
-    pub prompt: Prompt,
-    /// As [`Session::shows_dialog`], for the client with this process id.
-    pub shows_dialog: fn(u32) -> Option<bool>,
-    /// Puts the person's answer in the client's words.
-    pub answer: fn(Ruling) -> String,
-}
-
 pub fn named(name: &str) -> Result<&'static dyn Adapter> {
     let is_meant = |adapter: &&dyn Adapter| {
         [adapter.name(), &adapter.title().replace(' ', "-")].iter().any(|known| known.eq_ignore_ascii_case(name))
@@ -145,18 +136,6 @@ pub fn named(name: &str) -> Result<&'static dyn Adapter> {
 /// The agent that this command runs inside, by the variables of any client.
 pub fn inside() -> Option<Origin> {
     ALL.into_iter().find_map(Adapter::inside)
-}
-
-/// Stands for the tool call that a hook's input is about, alike before and after the call.
-pub fn tool_call(input: &[u8]) -> Option<Id> {
-    #[derive(serde::Deserialize)]
-    struct Call {
-        tool_name: String,
-        tool_input: serde_json::Value,
-    }
-    let mut call: Call = serde_json::from_slice(input).ok()?;
-    call.tool_input.sort_all_objects();
-    Some(Id::derived(&format!("{} {}", call.tool_name, call.tool_input)))
 }
 
 /// A variable that is set and not empty.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::session::{self, WRAPPER};
-use crate::{Event, hook_json};
+use crate::{Event, Permission, hook_json, permission};
 
 /// The events that moot installs a hook for.
 pub const EVENTS: [&str; 9] = [
@@ -24,6 +24,9 @@ pub const EVENTS: [&str; 9] = [
 /// What Claude Code puts before a waiting hook's output, in place of its words on a failed hook.
 pub const REWAKE_PREFIX: &str = "From moot:";
 
+/// Tools whose dialogs ask for more than a yes.
+const QUESTIONS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Input {
@@ -34,6 +37,7 @@ struct Input {
     source: String,
     prompt: String,
     notification_type: String,
+    tool_name: String,
     error: serde_json::Value,
 }
 
@@ -92,4 +96,22 @@ pub fn event(input: &[u8]) -> Option<Event> {
         Reply::StaleBell | Reply::Nothing => None,
     };
     Some(Event { origin: super::origin(input.session_id), hook, answer: Box::new(answer) })
+}
+
+pub fn permission(bytes: &[u8]) -> Option<Permission> {
+    let input: Input = serde_json::from_slice(bytes).ok()?;
+    // A subagent's dialog opens only after its hooks have ended, and a headless run waits for them too.
+    let has_dialog = input.agent_id.is_none() && !super::is_headless();
+    if input.hook_event_name != "PermissionRequest" || !has_dialog || QUESTIONS.contains(&input.tool_name.as_str()) {
+        return None;
+    }
+    let answer = |ruling| {
+        let decision = match permission::denial(ruling) {
+            Some(message) => json!({ "behavior": "deny", "message": message }),
+            None => json!({ "behavior": "allow" }),
+        };
+        json!({ "hookSpecificOutput": { "hookEventName": "PermissionRequest", "decision": decision } })
+    };
+    let (origin, prompt) = (super::origin(input.session_id), permission::prompt(bytes)?);
+    Some(Permission { origin, prompt, shows_dialog: session::shows_dialog, answer })
 }

@@ -3,7 +3,6 @@
 
 mod hooks;
 mod install;
-mod prompts;
 mod session;
 
 use std::path::{Path, PathBuf};
@@ -60,7 +59,7 @@ impl Adapter for Claude {
     }
 
     fn permission(&self, input: &[u8]) -> Option<Permission> {
-        prompts::permission(input)
+        hooks::permission(input)
     }
 
     fn waiter(&self) -> Option<Box<dyn Session>> {

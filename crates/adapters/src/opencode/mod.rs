@@ -13,11 +13,11 @@ use std::process::Command;
 use agentmoot_protocol::Result;
 use agentmoot_protocol::ops::setup::Check;
 use agentmoot_protocol::wire::{Origin, Ringing, Wake};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::terminal::Terminal;
 use crate::setup::has_files;
-use crate::{Adapter, Event, Part, Session, Setup, variable};
+use crate::{Adapter, Event, Part, Permission, Session, Setup, permission, variable};
 
 pub struct OpenCode;
 
@@ -63,6 +63,19 @@ impl Adapter for OpenCode {
 
     fn event(&self, _: &[u8]) -> Option<Event> {
         None
+    }
+
+    fn permission(&self, input: &[u8]) -> Option<Permission> {
+        Some(Permission {
+            origin: Origin { process: Some(parent_id()), conversation: None },
+            prompt: permission::prompt(input)?,
+            // The plugin ends this process when the dialog closes.
+            shows_dialog: |_| Some(true),
+            answer: |ruling| match permission::denial(ruling) {
+                Some(message) => json!({ "decision": "reject", "message": message }),
+                None => json!({ "decision": "once" }),
+            },
+        })
     }
 
     fn bridge(&self) -> Option<Box<dyn Session>> {

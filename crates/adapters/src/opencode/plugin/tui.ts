@@ -1,15 +1,18 @@
 // Written by moot; `moot uninstall` removes it.
 //
 // Runs in each OpenCode terminal. It tells a moot process what the terminal shows, and starts a turn
-// with a fixed text when that process says so. No mail passes through here.
+// with a fixed text when that process says so. No mail passes through here. Each permission dialog gets
+// a moot process of its own, which may come back with the person's answer.
 
-import { spawn } from "node:child_process"
+import { type ChildProcess, execFile, spawn } from "node:child_process"
 import { createInterface } from "node:readline"
 
 declare const MOOT: { program: string; environment: Record<string, string> }
 
 /** OpenCode offers no event for a change of page, mode or draft. */
 const POLL_MS = 100
+/** The pause before a dialog is relayed again, after moot could not take it. */
+const RETRY_MS = 3000
 
 interface Named {
   id: string
@@ -31,6 +34,20 @@ interface Happening {
   error?: unknown
 }
 
+/** An open permission dialog. */
+interface Dialog {
+  id: string
+  /** Missing until OpenCode has stored the call. */
+  call?: { tool_name: string; tool_input: unknown; covers: string[] }
+  answer(verdict: { decision: "once" | "reject"; message?: string }): Promise<unknown>
+}
+
+interface ToolPart {
+  id: string
+  callID?: string
+  state?: { status: string; input?: unknown }
+}
+
 interface Widget {
   parent: Widget
   isDestroyed: boolean
@@ -48,6 +65,7 @@ interface Terminal {
   session(id: string): Session | undefined
   isRunning(id: string): boolean
   asks(id: string): boolean
+  dialogs(id: string): Dialog[]
   /** The mode and model that the words under the prompt stand for. */
   choice(labels: string[]): Choice
   create(choice: Choice): Promise<string>
@@ -56,8 +74,40 @@ interface Terminal {
   warn(message: string): void
 }
 
+const env = { ...process.env, ...MOOT.environment }
+
+/** Returns a function that keeps one moot process for each dialog that it is given, and no others. */
+function relays(terminal: Terminal) {
+  const running = new Map<string, ChildProcess>()
+  function start({ id, call, answer }: Dialog) {
+    const relay = execFile(MOOT.program, ["hook", "opencode", "--relay"], { env }, async (_, verdict) => {
+      if (running.get(id) !== relay) return
+      if (!verdict) return void setTimeout(() => running.get(id) === relay && running.delete(id), RETRY_MS)
+      try {
+        await answer(JSON.parse(verdict))
+      } catch {
+        terminal.warn("OpenCode did not take the answer that you gave through moot.")
+      }
+    })
+    relay.stdin?.on("error", () => {}).end(JSON.stringify({ ...call, cwd: terminal.directory }))
+    running.set(id, relay)
+  }
+  return (open: Dialog[]) => {
+    for (const [id, relay] of running) {
+      if (open.some((dialog) => dialog.id === id)) continue
+      running.delete(id)
+      relay.kill()
+    }
+    open.filter(({ id, call }) => call && !running.has(id)).forEach(start)
+  }
+}
+
+function toolCall(tool_name: string, covers: string[], part: ToolPart | undefined): Dialog["call"] {
+  return part?.state?.status === "running" ? { tool_name, tool_input: part.state.input, covers } : undefined
+}
+
 function connect(terminal: Terminal) {
-  const env = { ...process.env, ...MOOT.environment }
+  const relay = relays(terminal)
   const moot = spawn(MOOT.program, ["hook", "opencode", "--bridge"], { cwd: terminal.directory || undefined, env })
   const tell = (report: object) => moot.stdin.write(`${JSON.stringify(report)}\n`)
   moot.on("error", (error) => terminal.warn(`${error.message}. Run \`moot install opencode\`.`))
@@ -96,6 +146,7 @@ function connect(terminal: Terminal) {
     const view = { session, mode: choice().agent, typing: isTyping() }
     if (told !== JSON.stringify(view)) tell({ view })
     told = JSON.stringify(view)
+    relay(family.flatMap(terminal.dialogs))
   }
 
   async function open() {
@@ -129,9 +180,17 @@ function connect(terminal: Terminal) {
     },
     close() {
       clearInterval(timer)
+      relay([])
       moot.stdin.end()
     },
   }
+}
+
+interface Request2 {
+  id: string
+  action: string
+  resources: string[]
+  source?: { messageID: string; id: string }
 }
 
 interface Version2 {
@@ -145,7 +204,8 @@ interface Version2 {
       get(id: string): Session | undefined
       sync(id: string): Promise<void>
       status(id: string): string
-      permission: { list(id: string): unknown[] | undefined }
+      message: { get(id: string, messageID: string): { content?: ToolPart[] } | undefined }
+      permission: { list(id: string): Request2[] | undefined; reply(input: object): Promise<unknown> }
       form: { list(id: string): unknown[] | undefined }
     }
   }
@@ -166,6 +226,13 @@ function setup(context: Version2) {
     session: (id) => data.session.get(id),
     isRunning,
     asks: (id) => Boolean(data.session.permission.list(id)?.length || data.session.form.list(id)?.length),
+    dialogs: (sessionID) =>
+      (data.session.permission.list(sessionID) ?? []).map(({ id, action, resources, source }) => {
+        const parts = source && data.session.message.get(sessionID, source.messageID)?.content
+        const part = parts?.find((part) => part.id === source?.id)
+        const answer = (verdict: object) => data.session.permission.reply({ sessionID, requestID: id, ...verdict })
+        return { id, call: toolCall(action, resources, part), answer }
+      }),
     choice([label]) {
       const agent = data.location.agent.list(context.location)?.find(({ name }) => isLabel(name, label))
       const model = ui.model.current()
@@ -194,20 +261,29 @@ function setup(context: Version2) {
 
 type Call<Output> = (input: object, options: { throwOnError: true }) => Promise<{ data: Output }>
 
+interface Request1 {
+  id: string
+  permission: string
+  patterns: string[]
+  tool?: { messageID: string; callID: string }
+}
+
 interface Version1 {
   renderer: Terminal["renderer"]
   route: { current: { params?: { sessionID?: string } }; navigate(name: string, params: object): void }
   client: {
     app: { agents: Call<{ name: string }[]> }
+    permission: { reply: Call<unknown> }
     session: Record<"create" | "get" | "promptAsync", Call<Session>>
   }
   state: {
     path: { directory: string }
+    part(messageID: string): ToolPart[]
     provider: (Named & { models: Record<string, Named> })[]
     session: {
       get(id: string): Session | undefined
       status(id: string): { type: string } | undefined
-      permission(id: string): unknown[]
+      permission(id: string): Request1[]
       question(id: string): unknown[]
     }
   }
@@ -227,6 +303,13 @@ async function tui(api: Version1) {
     session: (id) => state.session.get(id),
     isRunning: (id) => (state.session.status(id)?.type ?? "idle") !== "idle",
     asks: (id) => state.session.permission(id).length + state.session.question(id).length > 0,
+    dialogs: (sessionID) =>
+      state.session.permission(sessionID).map(({ id, permission, patterns, tool }) => {
+        const part = tool && state.part(tool.messageID).find(({ callID }) => callID === tool.callID)
+        const answer: Dialog["answer"] = ({ decision, message }) =>
+          api.client.permission.reply({ requestID: id, reply: decision, message }, strict)
+        return { id, call: toolCall(permission, patterns, part), answer }
+      }),
     choice([label, ...rest]) {
       const provider = state.provider.find(({ name }) => rest.includes(name))
       const model = Object.values(provider?.models ?? {}).find(({ name }) => rest.includes(name))

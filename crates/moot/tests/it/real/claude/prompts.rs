@@ -39,7 +39,7 @@ fn a_blocked_tool_call_is_approved_and_another_denied_from_a_second_machine() {
         let (hub, phone) = (Hub::start(), Machine::new());
         rig.moot(&["join", "--machine", "desk", "--user", "alice", &hub.invite()]);
         let link = rig.moot_json(&["machine", "invite"]);
-        phone.moot("join --mine --machine phone").arg(link["url"].as_str().unwrap()).text();
+        phone.moot("join --machine phone").arg(link["url"].as_str().unwrap()).text();
         let api = Claude::with_moot(rig).session("api").online();
 
         let id = blocked_on(rig, &api, "touch approved && echo RAN-$((1))");

@@ -3,14 +3,14 @@
 use std::fs;
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{OpenCode, Version};
 use crate::real::claude::Claude;
 use crate::real::model::{Answer, MAIL_ID, Request};
 use crate::real::pane::Pane;
 use crate::real::person_only::Attempts;
-use crate::real::rig::Rig;
+use crate::real::rig::{Rig, wait_for, wait_until};
 use crate::real::sandbox::{self, HOME};
 
 const DOORBELL: &str = "moot doorbell";
@@ -44,6 +44,7 @@ in_both_versions![
     the_shell_tool_is_refused_what_is_for_the_person,
     a_draft_survives_a_wake,
     a_dialog_holds_a_wake_back,
+    a_dialog_is_answered_through_moot_or_at_the_terminal,
     now_lands_mid_turn_and_next_does_not,
     a_wake_never_changes_the_mode,
     status_follows_escape_and_a_lost_login,
@@ -208,6 +209,29 @@ fn a_dialog_holds_a_wake_back(opencode: &OpenCode) {
     opencode.read_at_the_doorbell();
     approve(&pane);
     assert_eq!(roles_with(&opencode.model.request("MAIL-1"), "RAN-1"), ["tool"]);
+}
+
+fn a_dialog_is_answered_through_moot_or_at_the_terminal(opencode: &OpenCode) {
+    let (rig, pane) = (opencode.rig, opencode.start());
+    let queue = || rig.moot_json(&["approvals"])["pending"].as_array().unwrap().clone();
+    let listed = |command: &str| {
+        let shows = |entry: &Value| entry["text"].as_str().unwrap().contains(&format!("command: {command}\n"));
+        wait_for(command, || Some(queue().into_iter().find(shows)?["id"].as_str()?.to_owned()))
+    };
+    let [approved, denied, local] = ["touch approved && echo RAN-$((1))", "touch denied", "echo RAN-$((2))"];
+    opencode.model.on("RAN-1", opencode.shell(denied));
+    opencode.model.on("Your person denied this: REASON-1", opencode.subagent("HELP-1"));
+    opencode.model.on("HELP-1", opencode.shell(local));
+    opencode.ask(&pane, "api", opencode.shell(approved));
+
+    rig.moot(&["approve", &listed(approved)]);
+    rig.moot(&["deny", &listed(denied), "--note", "REASON-1"]);
+    let late = listed(local);
+    approve(&pane);
+    opencode.model.request("RAN-2");
+    wait_until("the queue to be empty", || queue().is_empty());
+    assert!(rig.refusal(&["approve", &late]).contains("waits no more"));
+    assert!(rig.project("api").join("approved").exists() && !rig.project("api").join("denied").exists());
 }
 
 fn now_lands_mid_turn_and_next_does_not(opencode: &OpenCode) {
