@@ -193,17 +193,11 @@ fn a_command_inside_an_agent_cannot_be_another_agent_or_the_person() {
     forbidden: an agent cannot use --as to be another
     Leave --as out.
     ");
-    for line in [
-        "agent remove web",
-        "config set history.keep 1",
-        "daemon stop",
-        "install claude",
-        "uninstall",
-        "skill --install",
-    ] {
+    for line in ["agent remove web", "config set history.keep 1", "daemon stop", "install claude", "uninstall"] {
         let refusal = machine.moot(line).inside(&api).refusal();
         assert!(refusal.starts_with("forbidden"), "{line}: {refusal}");
     }
+    assert!(machine.moot("skill --install").inside(&api).refusal().starts_with("held"));
 }
 
 #[test]

@@ -72,7 +72,10 @@ fn nothing_is_pushed_before_the_client_says_that_it_is_initialized() {
     machine.mailboxes(&["api"]);
     machine.moot("send api early").text();
     let mut api = machine.agent("api").with("--as api --wake channel").spawn();
-    assert_eq!(api.initialize()["capabilities"]["experimental"], json!({ "claude/channel": {} }));
+    assert_eq!(
+        api.initialize()["capabilities"]["experimental"],
+        json!({ "claude/channel": {}, "claude/channel/permission": {} })
+    );
     machine.await_status("api", "idle");
     api.tool("peers", json!({}));
     assert!(api.server.unclaimed().is_empty());
