@@ -61,7 +61,9 @@ impl Standing {
 
 impl Report {
     fn is_fresh(&self, now: Timestamp) -> bool {
-        now - self.at < limits::FRESH_STATUS || (self.lasting && self.standing(now).status != Status::Idle)
+        // A usage limit has an end of its own.
+        let holds = self.lasting || self.activity == Activity::Blocked(Obstacle::UsageLimit);
+        now - self.at < limits::FRESH_STATUS || (holds && self.standing(now).status != Status::Idle)
     }
 
     fn standing(&self, now: Timestamp) -> Standing {
