@@ -137,6 +137,9 @@ fn is_hidden(c: char) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
     use super::*;
 
     fn framed(text: &str, room: usize) -> String {
@@ -188,5 +191,43 @@ mod tests {
             ),
             "{out}"
         );
+    }
+
+    fn hostile_text() -> impl Strategy<Value = String> {
+        let pieces =
+            ["<", "</", "＜", "moot-mail", "MOOT", " id=\"", ">", " ", "\r", "\n", "\x1b", "\u{202e}", "\u{200b}"];
+        let piece = prop_oneof![4 => proptest::sample::select(pieces.to_vec()).prop_map(String::from), 1 => ".{0,3}"];
+        vec(piece, 0..40).prop_map(|pieces| pieces.concat())
+    }
+
+    proptest! {
+        #[test]
+        fn any_text_cut_anywhere_stays_inside_one_frame(text in hostile_text(), room in 0..200usize) {
+            let out = framed(&text, room);
+            let squeezed: String = out.to_lowercase().chars().filter(|c| c.is_ascii_graphic() || *c == '＜').collect();
+            prop_assert_eq!(squeezed.replace('＜', "<").replace('/', "").matches("<moot").count(), 2, "{}", out);
+            prop_assert_eq!(framed_ids(&out).len(), 1);
+        }
+
+        #[test]
+        fn nothing_that_a_terminal_obeys_is_left_in_any_text(text in hostile_text()) {
+            let (shown, line) = (printable(&text), label(&text));
+            prop_assert!(shown.chars().all(|c| !is_hidden(c) && (!c.is_control() || "\n\t".contains(c))));
+            prop_assert!(!line.contains(char::is_control));
+            prop_assert_eq!(printable(&shown), shown);
+        }
+
+        #[test]
+        fn the_pages_of_a_text_add_up_to_all_of_it(text in hostile_text(), room in 4..40usize) {
+            let (mut paged, mut rest) = (String::new(), text.as_str());
+            while !rest.is_empty() {
+                let taken = defuse(&mut paged, rest, room, true);
+                prop_assert!(taken > 0);
+                rest = &rest[taken..];
+            }
+            let mut whole = String::new();
+            defuse(&mut whole, &text, usize::MAX, true);
+            prop_assert_eq!(paged, whole);
+        }
     }
 }

@@ -86,6 +86,8 @@ pub fn claim(
 #[cfg(test)]
 mod tests {
     use agentmoot_protocol::Seq;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -155,5 +157,48 @@ mod tests {
         let mut reborn = holder(10, 11);
         (reborn.server.started, reborn.host) = (2, Some(Process { pid: 10, started: 2 }));
         assert_eq!(check(&[], None, "/src/api", reborn, None), Ok(Claim::Inherit(API)));
+    }
+
+    proptest! {
+        #[test]
+        fn no_agent_gets_the_mailbox_of_another_that_runs(
+            steps in vec((0..4u32, 0..4usize, 0..2usize, any::<bool>(), 0..8i64, vec(0..40u32, 0..4)), 1..30),
+        ) {
+            let (mut members, mut dead) = (Vec::<(Member, Record)>::new(), Vec::new());
+            for (server, (host, name, project, sole, resumed, deaths)) in (10..).zip(steps) {
+                dead.extend(deaths.into_iter().filter(|pid| *pid < server));
+                let is_alive = |process: Process| !dead.contains(&process.pid);
+                let name: Option<Name> = ["api", "api-2", "web"].get(name).map(|name| name.parse().unwrap());
+                let (project, new) = (Project(["/a/api", "/b/api"][project].into()), Holder { sole, ..holder(host, server) });
+                let resumed = Some(MemberId(Seq(resumed)));
+                let applicant = Applicant { name: name.as_ref(), project: &project, holder: &new, lineage: &[], resumed };
+                let known = Vec::from_iter(members.iter().map(|(member, record)| (member, record)));
+                let place = match claim(&applicant, &known, is_alive) {
+                    Err(error) => {
+                        prop_assert!(name.is_some() && error.code == Code::NameTaken);
+                        continue;
+                    }
+                    Ok(Claim::New(free)) => {
+                        prop_assert!(members.iter().all(|(member, _)| *member.address.name() != free));
+                        let (id, address) = (MemberId(Seq(members.len() as i64)), format!("u/m/{free}").parse().unwrap());
+                        let member = Member { id, address, kind: Kind::Agent, project: Some(project) };
+                        members.push((member, Record { automatic: name.is_none(), ..Record::default() }));
+                        members.len() - 1
+                    }
+                    Ok(Claim::Inherit(id)) => {
+                        let (member, record) = &members[id.0.0 as usize];
+                        prop_assert!(record.automatic && member.project == Some(project));
+                        id.0.0 as usize
+                    }
+                    Ok(Claim::Keep(id) | Claim::Return(id)) => id.0.0 as usize,
+                };
+                let (member, record) = &mut members[place];
+                prop_assert!(name.is_none_or(|name| name == *member.address.name()));
+                if let Some(old) = record.holder.replace(new) {
+                    let is_between_servers = old.sole && old.host.is_some_and(|old| is_alive(old) && old.pid != host);
+                    prop_assert!(!is_alive(old.server) && !is_between_servers);
+                }
+            }
+        }
     }
 }

@@ -91,6 +91,8 @@ impl Budgets {
 #[cfg(test)]
 mod tests {
     use agentmoot_protocol::Seq;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -159,5 +161,32 @@ mod tests {
         assert_eq!(run(&mut budgets, 1, renewed), Some((400, Overrun::Daily)));
         budgets.renew(None);
         assert_eq!(budgets.check(&Wakes::default(), A, Timestamp(400_000)), None);
+    }
+
+    proptest! {
+        #[test]
+        fn a_wake_passes_exactly_when_counting_all_earlier_ones_allows_it(
+            (exchanges, hourly, daily) in (1..4usize, 1..8usize, 1..40usize),
+            steps in vec((prop_oneof![9 => 0..200i64, 1 => 0..40_000i64], 0..3i64, proptest::option::of(3..5i64)), 1..200),
+        ) {
+            let limit = crate::settings::Limit::of;
+            let rules =
+                Wakes { loop_exchanges: limit(exchanges), hourly: limit(hourly), daily: limit(daily), ..Wakes::default() };
+            let (mut budgets, mut woken, mut now) = (Budgets::default(), Vec::<(i64, i64, _)>::new(), 0);
+            for (seconds, agent, partner) in steps {
+                now += seconds;
+                woken.retain(|(at, ..)| now - at < 86_400);
+                let its = |span| woken.iter().filter(move |(at, who, _)| *who == agent && now - at < span);
+                let loops = |other| its(600).filter(|(.., by)| *by == Some(other)).count() >= exchanges;
+                let is_allowed = !(3..5).any(loops) && its(3600).count() < hourly && woken.len() < daily;
+
+                let (member, at) = (|number| MemberId(Seq(number)), Timestamp(now * 1000));
+                prop_assert_eq!(budgets.check(&rules, member(agent), at).is_none(), is_allowed);
+                if is_allowed {
+                    budgets.spend(member(agent), partner.map(member), at);
+                    woken.push((now, agent, partner));
+                }
+            }
+        }
     }
 }

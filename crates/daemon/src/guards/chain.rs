@@ -59,6 +59,8 @@ impl Heard {
 #[cfg(test)]
 mod tests {
     use agentmoot_protocol::Seq;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -88,5 +90,25 @@ mod tests {
     #[test]
     fn many_who_talk_in_one_channel_make_no_chain() {
         assert_eq!(lengths((1..21).map(|n| (n, 100))), [1; 20]);
+    }
+
+    proptest! {
+        #[test]
+        fn a_chain_names_each_agent_once_and_never_stops_an_answer(most in 1..6usize, hops in vec(0..9u32, 1..60)) {
+            let rules = Guard { chain: crate::settings::Limit::of(most), ..Guard::default() };
+            let room = |number: u32| RoomId(Seq(number.into()));
+            let mut heard = Heard { at: Timestamp(0), chain: vec![], sender: room(9), rooms: vec![], is_acted_on: false };
+            let mut me = 0;
+            for to in hops {
+                prop_assert!(heard.extend(&rules, Relay(me), &[heard.sender]).is_some());
+                let Some(chain) = heard.extend(&rules, Relay(me), &[room(to)]) else {
+                    prop_assert!(heard.chain.len() >= most);
+                    continue;
+                };
+                prop_assert_eq!(chain.iter().position(|relay| *relay == Relay(me)), Some(chain.len() - 1));
+                prop_assert!(chain.len() <= most + 1);
+                (heard.chain, heard.sender, heard.rooms, me) = (chain, room(me), vec![room(to)], to);
+            }
+        }
     }
 }

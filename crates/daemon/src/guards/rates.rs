@@ -117,6 +117,8 @@ impl Rates {
 #[cfg(test)]
 mod tests {
     use agentmoot_protocol::Seq;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -187,5 +189,38 @@ mod tests {
         let delays: Vec<_> = (0..100).map(|_| refuse(0).to_string()).collect();
         assert_eq!([9, 10, 11, 99].map(|nth| &*delays[nth]), ["0s", "50ms", "100ms", "2s"]);
         assert_eq!(refuse(60), Span::ZERO);
+    }
+
+    proptest! {
+        #[test]
+        fn a_message_passes_exactly_when_counting_all_earlier_ones_allows_it(
+            (pair, own, all) in (1..5usize, 1..9usize, 1..15usize),
+            steps in vec((0..8i64, 0..3i64, 0..3i64, 0..3u64, 0..8), 1..150),
+        ) {
+            let [pair_rate, sender_rate, machine_rate] = [pair, own, all].map(crate::settings::Limit::of);
+            let rules = Guard { pair_rate, sender_rate, machine_rate, ..Guard::default() };
+            let (mut rates, mut accepted, mut now) = (Rates::default(), Vec::<(i64, i64, i64, u64)>::new(), 0);
+            for (number, (seconds, sender, room, text, outcome)) in steps.into_iter().enumerate() {
+                now += seconds;
+                accepted.retain(|(at, ..)| now - at < 60);
+                let its = || accepted.iter().filter(|(_, by, ..)| *by == sender);
+                let there = || its().filter(|(_, _, to, _)| *to == room);
+                let is_repeat = there().any(|(at, _, _, said)| *said == text && now - at < 10);
+                let is_allowed = !is_repeat && there().count() < pair && its().count() < own && accepted.len() < all;
+
+                let id = Id::derived(&number.to_string());
+                let new = Spent { id, ..message(now, sender, room, text) };
+                prop_assert_eq!(rates.check(&rules, &new, false).is_ok(), is_allowed);
+                if is_allowed {
+                    rates.spend(new);
+                    // Its commit may fail, or its hub may reject it.
+                    rates.settle(|_| outcome != 0);
+                    match outcome {
+                        0 | 1 => rates.give_back(id),
+                        _ => accepted.push((now, sender, room, text)),
+                    }
+                }
+            }
+        }
     }
 }

@@ -40,6 +40,9 @@ impl Backoff {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -57,5 +60,21 @@ mod tests {
         // However long the hub was away before, a false certificate gets all its tries.
         let codes = [Code::Unavailable, Code::Timeout, Code::Untrusted, Code::Upgrade, Code::Forbidden];
         assert_eq!(codes.map(|code| tries(&mut backoff, code)), [None, None, Some(100), Some(1), Some(1)]);
+    }
+
+    proptest! {
+        #[test]
+        fn pauses_are_bounded_and_shrink_only_after_a_stable_link(
+            failures in vec((0..3usize, prop_oneof![20 => 0..10u64, 1 => 10..20u64]), 1..99),
+        ) {
+            let (mut backoff, mut last) = (Backoff::default(), Duration::ZERO);
+            for (code, seconds) in failures {
+                let was_up = Duration::from_secs(seconds);
+                let Retry { pause, lasting } = backoff.after([Code::Unavailable, Code::Timeout, Code::Untrusted][code], was_up);
+                prop_assert!(!lasting && (FIRST_PAUSE..=LONGEST_PAUSE).contains(&pause));
+                prop_assert_eq!(pause, if was_up >= STABLE { FIRST_PAUSE } else { pause.max(last) });
+                last = pause;
+            }
+        }
     }
 }

@@ -263,3 +263,46 @@ impl State {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const OURS: TeamId = TeamId(1);
+    const ME: UserId = UserId(Seq(0));
+
+    fn level() -> impl Strategy<Value = Level> {
+        proptest::sample::select(&[Level::Mute, Level::Notify, Level::Converse, Level::Act][..])
+    }
+
+    fn setting() -> impl Strategy<Value = ((TeamId, Scope), Level)> {
+        let (user, room) = (|n| Scope::User(UserId(Seq(n))), |n| Scope::Channel(PlaceId(Seq(n))));
+        let scope =
+            prop_oneof![(0..3i64).prop_map(user), (0..3i64).prop_map(room), Just(Scope::Direct), Just(Scope::Mesh)];
+        (((0..3u8).prop_map(|team| TeamId(team.into())), scope), level())
+    }
+
+    proptest! {
+        #[test]
+        fn the_most_specific_level_that_concerns_a_message_decides_and_no_other(
+            settings in vec(setting(), 0..12),
+            user in (0..3i64).prop_map(|n| UserId(Seq(n))),
+            room in proptest::option::of((0..3i64).prop_map(|n| PlaceId(Seq(n)))),
+        ) {
+            let teams = [(OURS, (Arc::default(), Some(ME)))].into();
+            let levels = Levels { set: settings.into_iter().collect(), teams, users: BTreeMap::new() };
+            let concerns = |(team, scope): (TeamId, Scope)| match scope {
+                Scope::User(one) => team == OURS && one == user,
+                Scope::Channel(one) => team == OURS && Some(one) == room,
+                Scope::Direct | Scope::Mesh => user != ME && [OURS, ANY].contains(&team),
+            };
+            let concerning = levels.set.iter().filter(|(key, _)| concerns(**key));
+            let decisive = concerning.min_by_key(|((team, scope), _)| (*scope, *team == ANY)).map(|(_, level)| *level);
+            let default = if user == ME { Level::Act } else { Level::Notify };
+            prop_assert_eq!(levels.between(OURS, Some(user), room), decisive.unwrap_or(default));
+        }
+    }
+}

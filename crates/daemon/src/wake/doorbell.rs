@@ -89,6 +89,8 @@ impl Doorbell {
 #[cfg(test)]
 mod tests {
     use agentmoot_protocol::Span;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -127,5 +129,39 @@ mod tests {
         doorbell.heard();
         assert!(matches!(doorbell.decide(1, false, Seq(1), now), Decision::Wait(_)));
         assert!(matches!(doorbell.decide(1, true, Seq(2), now), Decision::Ring { bell: 2, .. }));
+    }
+
+    proptest! {
+        #[test]
+        fn a_doorbell_neither_nags_nor_falls_silent(
+            ringers in 1..4usize,
+            steps in vec((prop_oneof![0..20i64, 0..5000i64], any::<bool>(), 0..8), 1..100),
+        ) {
+            let (mut doorbell, mut now) = (Doorbell::new(Timestamp(0)), Timestamp(0));
+            // The last ring, and whether anything since then calls for another at once.
+            let (mut last, mut last_at, mut has_cause) = (0, now, true);
+            for (seconds, has_new, event) in steps {
+                now = now + Span::seconds(seconds);
+                match doorbell.decide(ringers, has_new, Seq(1), now) {
+                    Decision::Ring { bell, ringer, .. } => {
+                        prop_assert!(bell > last && ringer < ringers);
+                        prop_assert!(has_cause || now - last_at >= limits::FIRST_RETRY);
+                        (last, last_at, has_cause) = (bell, now, false);
+                    }
+                    Decision::Wait(until) => prop_assert!(now < until && until <= last_at + limits::LAST_RETRY),
+                    Decision::Cannot => prop_assert!(false, "it has a way to ring"),
+                }
+                has_cause |= event < 3;
+                match event {
+                    0 => doorbell.answered(),
+                    1 => doorbell.heard(),
+                    2 => drop(doorbell.rang(last, Ringing::Failed("no".into()))),
+                    3 if !has_cause => prop_assert_eq!(doorbell.rang(last, Ringing::Rang), Some(Seq(1))),
+                    4 => drop(doorbell.rang(last, Ringing::Barred("no".into()))),
+                    5 => prop_assert_eq!(doorbell.rang(last - 1, Ringing::Rang), None),
+                    _ => doorbell.unblocked(),
+                }
+            }
+        }
     }
 }

@@ -160,6 +160,8 @@ impl Presence {
 #[cfg(test)]
 mod tests {
     use agentmoot_protocol::Span;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -222,5 +224,43 @@ mod tests {
         assert_eq!(at(6, false), Some((Status::Working, true, false)));
         assert_eq!(at(6, true), Some((Status::Idle, false, false)));
         assert_eq!(at(60, false), Some((Status::Idle, true, false)));
+    }
+
+    proptest! {
+        /// The daemon sleeps until `changes_at`, so mail would wait for ever behind an end that it does not name.
+        #[test]
+        fn what_holds_mail_back_ends_only_when_it_said_it_would(
+            steps in vec((0..200i64, 0..12), 1..20),
+            waits: bool,
+            later in prop_oneof![0..400i64, 0..4000i64],
+        ) {
+            let (mut presence, mut manual, mut now) = (Presence::new(second(0)), None, second(0));
+            for (seconds, step) in steps {
+                now = now + Span::seconds(seconds);
+                match step {
+                    0 => presence.hook(&Hook::ToolStarted, now),
+                    1 => presence.hook(&Hook::ToolEnded { carries: true }, now),
+                    2 => presence.hook(&Hook::TurnEnded, now),
+                    3 => presence.hook(&Hook::StillIdle, now),
+                    4 => presence.hook(&Hook::Blocked(Obstacle::Dialog), now),
+                    5 => presence.hook(&Hook::Blocked(Obstacle::UsageLimit), now),
+                    6 => presence.seen(Activity::Working, now),
+                    7 => presence.called(now),
+                    8 => presence.let_fade(),
+                    9 => manual = Some(Manual { status: Choice::Working, at: now }),
+                    10 => manual = Some(Manual { status: Choice::Idle, at: now }),
+                    _ => manual = Some(Manual { status: Choice::Dnd, at: now }),
+                }
+                let then = now + Span::seconds(later);
+                let [standing, afterwards] = [now, then].map(|at| presence.standing(manual, waits, at));
+                prop_assert!(standing.since <= now && standing.changes_at.is_none_or(|at| at > now));
+                let is_dnd = matches!(manual, Some(Manual { status: Choice::Dnd, .. }));
+                prop_assert_eq!(standing.status == Status::Dnd, is_dnd);
+                let holds_mail = |standing: Standing| standing.busy || standing.is_suspended();
+                if holds_mail(standing) && standing.changes_at.is_none_or(|at| then < at) {
+                    prop_assert!(holds_mail(afterwards), "{standing:?} became {afterwards:?}");
+                }
+            }
+        }
     }
 }

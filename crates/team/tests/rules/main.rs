@@ -1,5 +1,7 @@
 //! Who may do what to a roster, and what a hub cannot make of the deeds that it holds.
 
+mod random;
+
 use agentmoot_crypto::{Sealed, SecretKey, Signed};
 use agentmoot_protocol::{Code, Id, Name, Result, Seq, Timestamp, UserRole, Visibility, wire};
 use agentmoot_team::*;
