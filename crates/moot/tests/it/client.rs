@@ -2,21 +2,17 @@
 
 use std::io::Read;
 
-use agentmoot_client::{Client, Dial};
+use agentmoot_client::Client;
 use agentmoot_host::Home;
 use agentmoot_protocol::ops::mail::{Inbox, Send};
-use agentmoot_protocol::render::Reader;
-use agentmoot_protocol::wire::{self, Frames, Request, Role};
+use agentmoot_protocol::wire::{self, Frames, Request};
 use agentmoot_protocol::{Code, Span, State, limits};
 use rustix::process::Signal;
 
 use crate::harness::{Machine, signal};
 
-/// What `Dial::program` gives, for a scratch home in place of the environment's.
 fn client(machine: &Machine, name: &str) -> Client {
-    let (name, project) = (Some(name.parse().unwrap()), agentmoot_host::project_of(&machine.home));
-    let role = Role::Command { name, project, reader: Reader::Program, inside: None };
-    Client::new(Dial { home: Home::at(&machine.moot_home), role, starter: None })
+    Client::new(machine.dial(Some(name)))
 }
 
 fn texts(client: &mut Client) -> Vec<String> {

@@ -4,6 +4,8 @@ mod client;
 mod conversations;
 mod crashes;
 mod delivery;
+mod faults;
+mod fuzz;
 mod guards;
 mod harness;
 mod identity;

@@ -15,13 +15,11 @@ pub struct Clock<'a> {
 }
 
 impl<'a> Clock<'a> {
-    /// Starts the machine's daemon. `scripts/test-deps` installs the library that this needs.
+    /// Starts the machine's daemon.
     pub fn start(machine: &'a Machine) -> Self {
         let file = machine.folder("clock").join("offset");
         fs::write(&file, "+0").unwrap();
-        let daemon = machine.moot("daemon run").env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1");
-        let daemon = daemon.env("FAKETIME_TIMESTAMP_FILE", &file).env("FAKETIME_NO_CACHE", "1");
-        let _daemon = daemon.env("FAKETIME_DONT_FAKE_MONOTONIC", "1").spawn();
+        let _daemon = machine.moot("daemon run").clock_from(&file).env("FAKETIME_NO_CACHE", "1").spawn();
         wait_until("the daemon to listen", || machine.daemon().is_some());
         Self { machine, file, ahead: Cell::new(0), _daemon }
     }

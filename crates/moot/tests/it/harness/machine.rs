@@ -5,7 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use agentmoot_client::Dial;
 use agentmoot_host::{Home, Process};
+use agentmoot_protocol::render::Reader;
+use agentmoot_protocol::wire::Role;
 use insta::internals::SettingsBindDropGuard;
 use rustix::process::{Pid, Signal};
 use tempfile::TempDir;
@@ -74,6 +77,13 @@ impl Machine {
         let mut command = self.command(&self.program);
         command.args(shlex::split(line).expect("quotes are closed"));
         Run::new(self, command)
+    }
+
+    /// What `Dial::program` gives, for this machine in place of the environment's.
+    pub fn dial(&self, name: Option<&str>) -> Dial {
+        let (name, project) = (name.map(|name| name.parse().unwrap()), agentmoot_host::project_of(&self.home));
+        let role = Role::Command { name, project, reader: Reader::Program, inside: None };
+        Dial { home: Home::at(&self.moot_home), role, starter: None }
     }
 
     /// An agent that is about to start in this project.

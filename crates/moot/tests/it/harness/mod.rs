@@ -20,10 +20,11 @@ mod wait;
 pub use self::agent::Agent;
 pub use self::claude::Claude;
 pub use self::clock::Clock;
+pub use self::host::Host;
 pub use self::hub::{Hub, catch_up_all};
 pub use self::machine::{Machine, signal};
 pub use self::run::{Run, Running};
-pub use self::wait::{wait_for, wait_until};
+pub use self::wait::{PATIENCE, wait_for, wait_until};
 
 use serde_json::Value;
 

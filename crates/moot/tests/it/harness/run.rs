@@ -50,6 +50,12 @@ impl<'a> Run<'a> {
         self
     }
 
+    /// Its wall clock is ahead by the seconds in this file. `scripts/test-deps` installs the library for that.
+    pub fn clock_from(self, file: &std::path::Path) -> Self {
+        let run = self.env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1").env("FAKETIME_TIMESTAMP_FILE", file);
+        run.env("FAKETIME_DONT_FAKE_MONOTONIC", "1").env("FAKETIME_DISABLE_SHM", "1")
+    }
+
     /// Runs it as a child of the agent's client, as that agent's shell tool would.
     pub fn inside(self, agent: &'a Agent) -> Self {
         Self { host: Some(&agent.host), ..self }
@@ -125,12 +131,16 @@ impl Running {
         contents(&self.stdout)
     }
 
-    pub fn has_ended(&mut self) -> bool {
-        self.child.try_wait().unwrap().is_some()
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(self.pid(), signal).unwrap();
     }
 
-    pub fn signal(&self, signal: rustix::process::Signal) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+    pub fn pid(&self) -> rustix::process::Pid {
+        rustix::process::Pid::from_child(&self.child)
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     #[track_caller]

@@ -12,7 +12,7 @@ mod offline;
 mod races;
 mod rights;
 mod secrecy;
-mod stage;
+pub mod stage;
 mod truth;
 
 use agentmoot_team::Invitation;

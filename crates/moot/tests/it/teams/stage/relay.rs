@@ -1,9 +1,10 @@
 //! A loopback port that leads to a hub, and that fails as networks do.
 
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
 use agentmoot_team::Invitation;
-use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, copy, split};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
@@ -29,6 +30,11 @@ enum Fate {
     Stalled,
     /// The daemon's end is closed, and the hub's stays open.
     HalfOpen,
+    /// Only what the daemon sends passes.
+    UpOnly,
+    DownOnly,
+    /// Both ends are closed, and what was on its way is lost.
+    Cut,
 }
 
 impl Relay {
@@ -80,6 +86,16 @@ impl Relay {
         self.doom(Fate::HalfOpen);
     }
 
+    /// The present connections carry only what goes up to the hub, or only what comes down.
+    pub fn stall_one_way(&self, carries_up: bool) {
+        self.doom(if carries_up { Fate::UpOnly } else { Fate::DownOnly });
+    }
+
+    /// The present connections end at both ends.
+    pub fn cut(&self) {
+        self.doom(Fate::Cut);
+    }
+
     /// Stalled connections deliver what they had swallowed.
     pub fn release(&self) {
         self.doom(Fate::Carried);
@@ -106,22 +122,35 @@ async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, shared: Arc<Sha
     }
 }
 
-async fn carry(
-    mut daemon: impl AsyncRead + AsyncWrite + Unpin,
-    mut hub: TcpStream,
-    mut fate: watch::Receiver<Fate>,
-) -> Option<()> {
+async fn carry(daemon: impl AsyncRead + AsyncWrite, mut hub: TcpStream, mut fate: watch::Receiver<Fate>) -> Option<()> {
     {
-        let mut copying = std::pin::pin!(copy_bidirectional(&mut daemon, &mut hub));
-        while *fate.borrow() != Fate::HalfOpen {
-            let is_carried = *fate.borrow() == Fate::Carried;
+        let ((from_daemon, to_daemon), (from_hub, to_hub)) = (split(daemon), hub.split());
+        let (mut up, mut down) = (pin!(pass(from_daemon, to_hub)), pin!(pass(from_hub, to_daemon)));
+        let (mut is_up_open, mut is_down_open) = (true, true);
+        loop {
+            let now = *fate.borrow();
+            match now {
+                Fate::HalfOpen => break,
+                _ if now == Fate::Cut || !(is_up_open || is_down_open) => return None,
+                _ => {}
+            }
             tokio::select! {
                 biased;
                 changed = fate.changed() => changed.ok()?,
-                _ = &mut copying, if is_carried => return None,
+                end = &mut up, if is_up_open && matches!(now, Fate::Carried | Fate::UpOnly) => {
+                    is_up_open = end.map(|()| false)?;
+                }
+                end = &mut down, if is_down_open && matches!(now, Fate::Carried | Fate::DownOnly) => {
+                    is_down_open = end.map(|()| false)?;
+                }
             }
         }
     }
-    drop(daemon);
     std::future::pending().await
+}
+
+/// One direction, to its end. `None` is for a broken connection.
+async fn pass(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> Option<()> {
+    copy(&mut from, &mut to).await.ok()?;
+    to.shutdown().await.ok()
 }

@@ -1,0 +1,3 @@
+#![no_main]
+
+moot_fuzz::target!(FRONT_FRAMES);

@@ -1,0 +1,3 @@
+#![no_main]
+
+moot_fuzz::target!(HOOK_INPUT);
