@@ -86,6 +86,8 @@ pub fn serve<F: Future>(
 /// SIGTERM or SIGINT, as the `stop` of [`serve`].
 pub fn termination() -> Result<impl Future> {
     let catch = |kind| signal(kind).map_err(|cause| Error::io("catch signals", cause));
+    // Once caught, it no longer kills: the write fails, as on a full disk.
+    let _ = catch(SignalKind::from_raw(agentmoot_host::FILE_TOO_LARGE))?;
     let (mut terminate, mut interrupt) = (catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {
