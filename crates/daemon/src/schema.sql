@@ -138,6 +138,7 @@ CREATE TABLE approvals (
     key TEXT,
     at INTEGER NOT NULL,
     member INTEGER NOT NULL,
+    expires_at INTEGER,
     ending BLOB,
     ended_at INTEGER,
     request BLOB NOT NULL

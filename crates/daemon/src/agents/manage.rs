@@ -10,6 +10,7 @@ use agentmoot_protocol::{Code, Id, Kind, Place, Priority, Result, Target};
 use agentmoot_team::News;
 
 use super::Record;
+use crate::approvals::credentials;
 use crate::calls::Call;
 use crate::mail::{Filter, notice, tell};
 use crate::state::State;
@@ -35,6 +36,9 @@ pub fn rename(state: &State, tx: &mut Tx, call: &Call, op: AgentRename) -> Resul
 
 pub fn set_profile(state: &State, tx: &mut Tx, call: &Call, op: ProfileSet) -> Result<Profile> {
     let member = state.subject(call, op.agent.as_ref())?;
+    // With no team too, since its project may be bound to one later.
+    let texts = [&op.title, &op.summary, &op.model].into_iter().flatten();
+    credentials::refuse_in("profile", texts.chain(op.capabilities.iter().flatten()))?;
     let record = state.agent(member.id)?.record.clone();
     let old = record.profile;
     let text = |new: Option<String>, old: Option<String>| new.or(old).filter(|text| !text.trim().is_empty());

@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use agentmoot_protocol::{Code, Result};
 use regex::bytes::{Captures, Regex, RegexBuilder};
 
 /// What each looks like. Its one group is the secret part.
@@ -22,7 +23,7 @@ const KINDS: [(&str, &str); 13] = [
     ("a moot link", r"/join/[\w.-]+#([\w-]{60,})"),
     (
         "a password or secret",
-        r#"(?i:passw(?:or)?d|secret|token|(?:api|access|private)[_-]?key)["']? ?[:=] ?["']?([^\s"',;]{12,})"#,
+        r#"(?i:passw(?:or)?d|secret|token|(?:api|access|private|secret)[_-]?key)["']?[ \t]*[:=][ \t]*["']?([^\s"',;]{12,})"#,
     ),
 ];
 
@@ -49,6 +50,14 @@ pub fn find(text: &str) -> Option<&'static str> {
     ANY.is_match(text.as_bytes())
         .then(|| ANY.captures_iter(text.as_bytes()).find_map(|found| secret(&found)))?
         .map(|(kind, _)| kind)
+}
+
+/// For a label that others read. It is no message, so nothing could hold it for approval.
+pub fn refuse_in<'a>(what: &str, texts: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    texts.into_iter().find_map(|text| find(text)).map_or(Ok(()), |kind| {
+        let problem = format!("the {what} holds what looks like {kind}, and a team would see it");
+        Err(Code::InvalidInput.error(problem, "Leave that out."))
+    })
 }
 
 /// The text with each credential's secret part left out, for showing it to the person.
@@ -78,6 +87,8 @@ mod tests {
             ("-H 'Authorization: Bearer ", noise, "'", "a bearer token"),
             ("é \"db_password\": \"", "c0rrect-horse-é", "\"", "a password or secret"),
             ("AWS_SECRET_ACCESS_KEY=", noise, "", "a password or secret"),
+            ("SECRET_KEY = '", noise, "'", "a password or secret"),
+            ("password    =\t", noise, "\n", "a password or secret"),
         ] {
             let text = format!("{start}{secret}{end}");
             assert_eq!(find(&text), Some(kind), "{text}");

@@ -4,7 +4,7 @@
 //! words in it, so that its id is not used again and `trace` can say what became of it.
 
 mod attention;
-mod credentials;
+pub mod credentials;
 mod decide;
 mod elsewhere;
 pub mod grants;
@@ -171,8 +171,9 @@ impl State {
                 ));
             }
         }
-        let sql = "INSERT INTO approvals (id, key, at, member, request) VALUES (?1, ?2, ?3, ?4, ?5)";
-        tx.db.run(sql, &[&id, &key, &tx.now, &member, &bytes])?;
+        let expires_at = if let Request::Message { draft, .. } = request { draft.mail.expires_at } else { None };
+        let sql = "INSERT INTO approvals (id, key, at, member, expires_at, request) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+        tx.db.run(sql, &[&id, &key, &tx.now, &member, &expires_at, &bytes])?;
         self.call_for_attention();
         self.audit(tx, Note::new(AuditKind::Held, self.actor(member), "approvals", request.summary()).about(id))
     }

@@ -13,12 +13,14 @@ use agentmoot_team::{Act, Charter, Joining, PlaceId, Room, Roster, User};
 
 use super::Team;
 use super::errands::Plan;
+use crate::approvals::credentials;
 use crate::calls::{Call, Step};
 use crate::channels::set_terms;
 use crate::state::State;
 
 pub fn create(state: &State, group: &mut Group, call: &Call, op: ChannelCreate) -> Result<Option<Step>> {
     let Some(team) = state.home_for(call, &op.name)? else { return Ok(None) };
+    credentials::refuse_in("topic", &op.topic)?;
     let (name, joined) = (rooms::channel_name(&op.name.place)?, call.caller.kind == Kind::Agent);
     let channel = team.target(Place::Channel(name.clone()));
     let act =
@@ -39,6 +41,7 @@ pub fn join(state: &State, group: &mut Group, call: &Call, op: ChannelJoin) -> R
         },
         (Err(error), _) => return Err(error),
     };
+    credentials::refuse_in("role", &op.role)?;
     let (id, member, place) = (team.id, call.caller.member, op.channel.clone().or_channel().place);
     let joining = match (&place, room) {
         (Place::Group(name), _) => Joining::Group(name.clone()),

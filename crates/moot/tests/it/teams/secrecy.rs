@@ -104,3 +104,20 @@ fn a_user_taken_off_a_private_channel_opens_none_of_its_later_posts() {
     assert_eq!(alice.inbox("web"), ["from carol"]);
     [alice, bob, carol].iter().for_each(|machine| drop(machine.moot("doctor").text()));
 }
+
+#[test]
+fn a_credential_in_a_topic_a_role_or_a_profile_is_refused() {
+    let hub = Hub::start();
+    let alice = hub.found("alice");
+    alice.moot("channel create build").text();
+    let secret = ["ghp_", "q7Zx2Lm9Kd4Rt8Vb1Nc6Hs3Wy5Pf0Gj7Ue2A"].concat();
+    for (line, what) in [
+        ("channel create keys --topic", "topic"),
+        ("channel join build --role", "role"),
+        ("profile set --summary", "profile"),
+        ("profile set --capabilities", "profile"),
+    ] {
+        let refusal = alice.moot(&format!("--as api {line} {secret}")).refusal();
+        assert!(refusal.contains(&format!("the {what} holds what looks like a GitHub token")), "{refusal}");
+    }
+}
