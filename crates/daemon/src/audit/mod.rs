@@ -13,7 +13,7 @@ use std::cell::Cell;
 use agentmoot_host::Home;
 use agentmoot_hub::{Group, MemberId, Mesh, Tx};
 use agentmoot_protocol::ops::audit::Note;
-use agentmoot_protocol::{Result, Seq, Span, Timestamp, limits, quote, wire};
+use agentmoot_protocol::{Result, Span, Timestamp, limits, quote, wire};
 use agentmoot_team::link::Cursor;
 
 use self::anchor::Anchor;
@@ -24,9 +24,6 @@ use crate::chores::Chore;
 use crate::settings::Settings;
 use crate::state::State;
 use crate::writer::Effect;
-
-/// Rows that one step of pruning drops.
-const STEP: i64 = 1000;
 
 pub struct Audit {
     anchor: Anchor,
@@ -115,18 +112,31 @@ impl State {
 pub fn prune(state: &mut State, group: &mut Group) -> Effect {
     // A broken settings file stops this: the default might drop what the person asked to keep.
     let keep = Settings::load(&state.home).map_or(limits::SPAN, |settings| settings.audit.keep);
-    let start = state.audit.anchor.start();
-    let sql = "SELECT seq, hash, at FROM audit WHERE seq > ?1 ORDER BY seq LIMIT ?2";
-    let rows = state.mesh.db.all::<(Seq, [u8; 32], Timestamp)>(sql, &[&start.seq, &STEP]);
-    let old = rows.map(|rows| rows.into_iter().take_while(|(.., at)| *at < state.now - keep).last());
-    let pruned = old.and_then(|old| {
-        let Some((seq, hash, _)) = old else { return Ok(false) };
-        state.audit.anchor.restart(Cursor { seq, hash })?;
-        group.change(|tx| tx.db.run("DELETE FROM audit WHERE seq <= ?1", &[&seq])).map(|_| true)
+    let pruned = prunable(&mut state.audit.anchor, &state.mesh, state.now, keep).and_then(|through| {
+        let Some(through) = through else { return Ok(false) };
+        state.audit.anchor.restart(through)?;
+        group.change(|tx| tx.db.run("DELETE FROM audit WHERE seq <= ?1", &[&through.seq])).map(|_| true)
     });
     Box::new(move |state, _| {
         let pruned = pruned.inspect_err(|error| tracing::warn!(%error, "the audit trail was not pruned"));
         let pause = if pruned == Ok(true) { Span::millis(2) } else { Span::seconds(3600) };
         state.chores.plan(Chore::PruneAudit, state.now + pause);
     })
+}
+
+/// The last row that this step may drop. In a trail that is not whole the rows' times may be forged, and
+/// dropping them would cover that up. So their age counts from when it was found.
+fn prunable(anchor: &mut Anchor, mesh: &Mesh, now: Timestamp, keep: Span) -> Result<Option<Cursor>> {
+    let rows = read::rows_after(mesh, anchor.start().seq)?;
+    let old = &rows[..rows.iter().take_while(|(_, at, ..)| *at < now - keep).count()];
+    if old.is_empty() {
+        return Ok(None);
+    }
+    anchor.look_for_head(mesh)?;
+    if let (Ok(last), None) = (old.iter().try_fold(anchor.start(), read::advance), anchor.ends.lost) {
+        return Ok(Some(last));
+    }
+    let (since, head) = anchor.doubt(now)?;
+    let last = old.iter().rfind(|(seq, ..)| since < now - keep && *seq <= head);
+    Ok(last.map(|(seq, .., hash)| Cursor { seq: *seq, hash: hash[..].try_into().unwrap_or_default() }))
 }

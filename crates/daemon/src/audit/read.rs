@@ -15,7 +15,7 @@ use crate::state::State;
 const STEP: usize = 512;
 
 /// A row, with its hash. One that no longer reads as a note has none.
-type Hashed = (Seq, Timestamp, Option<Note>, Vec<u8>);
+pub(super) type Hashed = (Seq, Timestamp, Option<Note>, Vec<u8>);
 
 fn rows(mesh: &Mesh, sql: &'static str, from: Seq) -> Result<Vec<Hashed>> {
     type Text = Option<String>;
@@ -41,6 +41,30 @@ fn rows(mesh: &Mesh, sql: &'static str, from: Seq) -> Result<Vec<Hashed>> {
         (seq, at, note(), hash)
     });
     Ok(rows.collect())
+}
+
+/// The next rows, oldest first.
+pub(super) fn rows_after(mesh: &Mesh, seq: Seq) -> Result<Vec<Hashed>> {
+    let sql = "SELECT seq, at, kind, actor, target, detail, mesh, id, count, hash FROM audit WHERE seq > ?1
+               ORDER BY seq LIMIT ?2";
+    rows(mesh, sql, seq)
+}
+
+/// The head after a row, which must be the one that was written after `head`.
+pub(super) fn advance(head: Cursor, (seq, at, note, hash): &Hashed) -> Result<Cursor> {
+    let next = Seq(head.seq.0 + 1);
+    if *seq != next {
+        return Err(bad(next, "was removed"));
+    }
+    let link = note.as_ref().map(|note| link(head, *at, note));
+    link.filter(|link| link.hash[..] == *hash).ok_or_else(|| bad(next, "was changed"))
+}
+
+fn bad(seq: Seq, how: &str) -> Error {
+    Code::Untrusted.error(
+        format!("entry {} of the audit trail {how}", seq.0),
+        "Something other than moot has changed moot.db, or it was restored from a backup.",
+    )
 }
 
 /// Has every waiting note and count written, and then `read` answers.
@@ -126,34 +150,19 @@ pub fn verify(_: &State, _: &mut Group, _: &Call, op: AuditVerify) -> Result<Ste
 
 /// Returns the head, or names the first bad entry.
 fn walk(mesh: &Mesh, ends: Ends, kept: Option<Cursor>) -> Result<Cursor> {
-    let bad = |seq: Seq, how: &str| {
-        Code::Untrusted.error(
-            format!("entry {} of the audit trail {how}", seq.0),
-            "Something other than moot has changed moot.db, or it was restored from a backup.",
-        )
-    };
     if let Some(kept) = kept.filter(|kept| kept.seq < ends.start.seq) {
         let problem = format!("entry {} has been pruned, so that head cannot be checked", kept.seq.0);
         return Err(Code::NotFound.error(problem, "Keep a newer head, or raise audit.keep."));
     }
-    let sql = "SELECT seq, at, kind, actor, target, detail, mesh, id, count, hash FROM audit WHERE seq > ?1
-               ORDER BY seq LIMIT ?2";
     let (mut head, remembered) = (ends.start, [Some(ends.head), kept]);
     let rewritten = "or one before it was rewritten, with all that follow";
-    while let page = rows(mesh, sql, head.seq)?
+    while let page = rows_after(mesh, head.seq)?
         && !page.is_empty()
     {
-        for (seq, at, note, hash) in page {
-            let next = Seq(head.seq.0 + 1);
-            if seq != next {
-                return Err(bad(next, "was removed"));
-            }
-            head = note
-                .map(|note| link(head, at, &note))
-                .filter(|link| link.hash[..] == hash)
-                .ok_or_else(|| bad(seq, "was changed"))?;
-            if remembered.iter().flatten().any(|known| known.seq == seq && *known != head) {
-                return Err(bad(seq, rewritten));
+        for row in &page {
+            head = advance(head, row)?;
+            if remembered.iter().flatten().any(|known| known.seq == head.seq && *known != head) {
+                return Err(bad(head.seq, rewritten));
             }
         }
     }

@@ -8,6 +8,7 @@ use agentmoot_protocol::catalogue::{Effect as Changes, Spec};
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::{Code, Error, Span, Timestamp};
 
+use crate::approvals::credentials;
 use crate::chores::Chore;
 use crate::socket::FrontId;
 use crate::state::State;
@@ -30,7 +31,7 @@ impl State {
         }
         let member = self.caller(front).ok().map(|caller| caller.member);
         let actor = member.map_or_else(|| "(an unknown agent)".into(), |member| self.actor(member));
-        let note = Note::new(AuditKind::Refused, actor, spec.name, &error.message);
+        let note = Note::new(AuditKind::Refused, actor, spec.name, credentials::mask(&error.message));
         let key = (member, spec.name, error.code);
         if let Some((_, latest)) = self.audit.repeats.0.get_mut(&key) {
             *latest = Some(Note { count: latest.as_ref().map_or(1, |latest| latest.count.saturating_add(1)), ..note });

@@ -3,7 +3,7 @@ use insta::assert_snapshot;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::{Hub, Machine, column, signal, wait_until};
+use crate::harness::{Clock, Hub, Machine, column, signal, wait_until};
 
 /// Each entry as `kind actor target: detail`, with its count.
 fn trail(machine: &Machine, flags: &str) -> String {
@@ -133,6 +133,7 @@ fn audit_verify_names_the_first_entry_that_was_edited_deleted_or_cut_off() {
     for (sql, expected) in [
         ("UPDATE audit SET actor = 'x' WHERE seq IN (3, 4)", "entry 3 of the audit trail was changed"),
         ("UPDATE audit SET at = at + 1 WHERE seq = 5", "entry 5 of the audit trail was changed"),
+        ("UPDATE audit SET at = 0 WHERE seq < 4", "entry 1 of the audit trail was changed"),
         ("UPDATE audit SET kind = 'nothing' WHERE seq = 2", "entry 2 of the audit trail was changed"),
         ("DELETE FROM audit WHERE seq = 1", "entry 1 of the audit trail was removed"),
         ("DELETE FROM audit WHERE seq = 3", "entry 3 of the audit trail was removed"),
@@ -187,4 +188,24 @@ fn audit_verify_passes_after_pruning_and_notes_a_store_that_was_replaced() {
     machine.moot("daemon stop").text();
     std::fs::remove_file(machine.moot_home.join("moot.db")).unwrap();
     assert_snapshot!(trail(&machine, ""), @"alarm moot the audit trail: it follows another store's, which had come to entry 7 x1");
+}
+
+#[test]
+fn audit_verify_names_a_backdated_entry_for_as_long_as_entries_are_kept() {
+    let machine = with_trail();
+    machine.moot("daemon stop").text();
+    tamper(&machine, "UPDATE audit SET at = 0");
+    let clock = Clock::start(&machine);
+    machine.moot("info").text();
+    clock.advance(89 * 86_400);
+    assert!(complaint(&machine).contains("entry 1 of the audit trail was changed"));
+    clock.advance(2 * 86_400);
+    assert_eq!(machine.moot("audit verify").json()["entries"], 0);
+}
+
+#[test]
+fn audit_list_leaves_out_a_credential_that_a_refusal_quotes() {
+    let machine = Machine::new();
+    machine.moot("--as api send").arg(["ghp_", "q7Zx2Lm9Kd4Rt8Vb1Nc6Hs3Wy5Pf0Gj7Ue2A"].concat()).arg("web").refusal();
+    assert_snapshot!(trail(&machine, "--kind refused"), @r#"refused [user]/[machine]/api send: no agent named "ghp_[36 bytes hidden]" x1"#);
 }
