@@ -4,7 +4,7 @@ use agentmoot_hub::{Group, MemberId, Post, Tx, members};
 use agentmoot_protocol::ops::approvals::{Approve, Decided, Deny, Verdict};
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::prompt::{Prompt, Via};
-use agentmoot_protocol::{Code, Error, Id, Kind, Message, Place, Priority, Result, Targets, wire};
+use agentmoot_protocol::{Code, Id, Kind, Message, Place, Priority, Result, Targets, wire};
 
 use super::{Approval, End, Request, elsewhere, find, prompts};
 use crate::calls::{Call, Progress, Step};
@@ -78,12 +78,7 @@ impl State {
                     "Answer at the agent's own dialog, or deny it.",
                 ));
             }
-            (None, Request::Message { draft, .. }) if verdict == Verdict::Approved => {
-                let gone = |error: Error| {
-                    if error.code == Code::NotFound { Error { code: Code::Conflict, ..error } } else { error }
-                };
-                self.vet_held(group, draft).map_err(gone)?;
-            }
+            (None, Request::Message { draft, .. }) if verdict == Verdict::Approved => self.vet_held(group, draft)?,
             (None, _) => {}
         }
         // A hook gives the model the reason with the denial. Any other note is mail.
@@ -114,7 +109,7 @@ impl State {
         let news = match (request, verdict) {
             (Request::Question { .. }, _) => {
                 let word = if verdict == Verdict::Approved { "Yes." } else { "No." };
-                return self.say(tx, *member, *id, note.map_or(word.into(), |note| format!("{word} {note}")));
+                return self.say(tx, *member, Some(*id), note.map_or(word.into(), |note| format!("{word} {note}")));
             }
             (Request::Prompt(_), _) => None,
             (Request::Message { draft, .. }, Verdict::Approved) => self.release_held(tx, draft).map(|()| None)?,
@@ -139,15 +134,20 @@ impl State {
         if let Some(news) = news.filter(|_| *member != self.person) {
             notice(self, tx, *member, Priority::Next, Some(*id), news, None)?;
         }
-        note.filter(|_| *member != self.person).map_or(Ok(()), |note| self.say(tx, *member, *id, note))
+        match (note.filter(|_| *member != self.person), request) {
+            (None, _) => Ok(()),
+            // As a reply, it would pass for the answer that the message's sender waits for.
+            (Some(note), Request::Message { .. }) => self.say(tx, *member, None, format!("About {id}: {note}")),
+            (Some(note), _) => self.say(tx, *member, Some(*id), note),
+        }
     }
 
     /// Mail from the person to an agent, about an approval of its.
-    fn say(&self, tx: &mut Tx, member: MemberId, about: Id, text: String) -> Result<()> {
+    fn say(&self, tx: &mut Tx, member: MemberId, reply_to: Option<Id>, text: String) -> Result<()> {
         let (from, to) = (self.member(self.person)?.address.clone(), self.member(member)?.address.clone());
         let blank =
             Message::blank(Id::fresh(tx.now), from, Kind::Person, Targets(vec![Place::Member(to).into()]), tx.now);
-        let message = Message { text, reply_to: Some(about), no_reply: true, ..blank };
+        let message = Message { text, reply_to, no_reply: true, ..blank };
         store(self, tx, Post::new(self.person, vec![member.room()], message), None, false).map(drop)
     }
 }

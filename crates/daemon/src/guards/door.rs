@@ -28,9 +28,15 @@ impl State {
     /// Refuses a message with [`Code::Limited`], or returns the chain that it must carry. It uses budget
     /// only if it is in the log or an outbox when the round ends.
     pub fn pass_guards(&self, group: &Group, attempt: Attempt) -> Result<Vec<Relay>> {
-        let (rules, rooms) = (&self.settings.guard, self.rooms_of(attempt.way));
+        let rooms = self.rooms_of(attempt.way);
         let chain = self.check_chain(&attempt, &rooms)?;
-        self.check_backlogs(group, &attempt, &rooms)?;
+        self.pass_limits(group, &attempt, rooms).map(|()| chain)
+    }
+
+    /// The guards without the chain, which is settled once and for all when a message is written.
+    pub fn pass_limits(&self, group: &Group, attempt: &Attempt, rooms: Vec<RoomId>) -> Result<()> {
+        let rules = &self.settings.guard;
+        self.check_backlogs(group, attempt, &rooms)?;
         if Rates::memory(rules) > Span::ZERO {
             let digest = digest(attempt.text, attempt.answers.map(|post| post.message.id));
             let spent = Spent { id: attempt.id, at: self.now, sender: attempt.sender, rooms, digest };
@@ -38,7 +44,7 @@ impl State {
             rates.check(rules, &spent, attempt.may_repeat).map_err(|excess| self.word(excess, attempt.way))?;
             rates.spend(spent);
         }
-        Ok(chain)
+        Ok(())
     }
 
     fn check_chain(&self, attempt: &Attempt, rooms: &[RoomId]) -> Result<Vec<Relay>> {

@@ -16,17 +16,22 @@ pub fn expire(state: &State, group: &mut Group) -> Effect {
     let expired = group.change(|tx| {
         let due: Vec<(Timestamp, Seq)> =
             tx.db.all("SELECT at, seq FROM deadlines WHERE at <= ?1 ORDER BY at LIMIT 64", &[&tx.now])?;
-        due.into_iter().map(|(at, seq)| Ok((seq, expire_one(state, tx, at, seq)?))).collect::<Result<Vec<_>>>()
+        let stored = due.into_iter().map(|(at, seq)| Ok((seq, expire_one(state, tx, at, seq)?)));
+        Ok((stored.collect::<Result<Vec<_>>>()?, state.expire_held(tx)?))
     });
     Box::new(move |state, committed| {
-        let Ok(expired) = committed.clone().and(expired) else {
+        let Ok((stored, held)) = committed.clone().and(expired) else {
             return state.chores.plan(Chore::Expire, state.now + RETRY);
         };
-        for (seq, members) in expired {
+        for (seq, members) in stored {
             members.into_iter().for_each(|member| state.settle(member, &[seq], Step::Dropped));
         }
-        if let Some(next) = vital(state.mesh.db.one("SELECT at FROM deadlines ORDER BY at LIMIT 1", &[])) {
-            state.chores.plan(Chore::Expire, next);
+        held.into_iter().for_each(|id| state.resume(id));
+        for sql in [
+            "SELECT at FROM deadlines ORDER BY at LIMIT 1",
+            "SELECT expires_at FROM approvals WHERE ending IS NULL AND expires_at NOT NULL ORDER BY 1 LIMIT 1",
+        ] {
+            vital(state.mesh.db.one(sql, &[])).into_iter().for_each(|next| state.chores.plan(Chore::Expire, next));
         }
     })
 }

@@ -1,16 +1,18 @@
 //! A message that waits for its sender's person, and what becomes of it then.
 
 use agentmoot_hub::{Group, Member, MemberId, Post, RoomId, Tx, posts};
-use agentmoot_protocol::{Code, Id, Message, Place, Result, State as Reached, Target, Targets};
+use agentmoot_protocol::{Code, Error, Id, Message, Place, Priority, Result, State as Reached, Target, Targets};
 use agentmoot_team::{Content, Mail, PlaceId};
 use serde::{Deserialize, Serialize};
 
 use super::address::Way;
-use super::store::store;
+use super::store::{notice, store};
 use crate::approvals::{self, Approval, Request};
 use crate::guards::Attempt;
 use crate::state::State;
 use crate::teams::{Outgoing, TeamId};
+
+const TOO_LATE: &str = "it was not approved in the time that its sender set";
 
 #[derive(Serialize, Deserialize)]
 pub struct Draft {
@@ -59,7 +61,7 @@ pub fn local_post(id: Id, sender: &Member, rooms: Vec<RoomId>, to: Targets, mail
     Post { chain, mode, ..Post::new(sender.id, rooms, message) }
 }
 
-/// A message that is held, or was until it was refused.
+/// A message that is held, or was until it was refused or expired.
 pub struct Held {
     pub post: Post,
     pub state: Reached,
@@ -76,6 +78,7 @@ impl State {
         let (state, reason) = match end {
             None => (Reached::Held, format!("{why}; it waits for `moot approve {id}`")),
             Some(end) if end.verdict == Some(agentmoot_protocol::ops::approvals::Verdict::Approved) => return Ok(None),
+            Some(end) if end.reason == TOO_LATE => (Reached::Expired, end.reason),
             Some(end) => (Reached::Refused, end.reason),
         };
         let rooms = self.way_of(&draft).map(|way| self.rooms_of(&way)).unwrap_or_default();
@@ -91,10 +94,7 @@ impl State {
             let member =
                 self.roster.member(MemberId(room.0)).map(|member| Place::Member(member.address.clone()).into());
             member.or_else(|| Some(self.roster.rooms().iter().find(|one| one.id == *room)?.target())).ok_or_else(|| {
-                Code::NotFound.error(
-                    format!("{was} has gone since the message was held"),
-                    format!("Run `moot deny {}`.", draft.id),
-                )
+                Code::NotFound.error(format!("{was} has gone since the message was held"), "`peers` lists who is here.")
             })
         };
         Ok(match &draft.route {
@@ -106,8 +106,19 @@ impl State {
         })
     }
 
-    /// An approved message passes the door again, all but what held it.
+    /// An approved message passes the door again, all but what held it. The error is for the person.
     pub fn vet_held(&self, group: &Group, draft: &Draft) -> Result<()> {
+        let id = draft.id;
+        self.pass_again(group, draft).map_err(|Error { code, message, .. }| match code {
+            Code::NotFound => Code::Conflict.error(message, format!("Run `moot deny {id}`.")),
+            _ => code.error(
+                format!("{id} cannot go now, and still waits. Its sender would be told: {message}"),
+                format!("Approve it again when that has changed, or run `moot deny {id}`."),
+            ),
+        })
+    }
+
+    fn pass_again(&self, group: &Group, draft: &Draft) -> Result<()> {
         let (way, sender) = (self.way_of(draft)?, self.member(draft.sender)?);
         self.check_way(sender, &way)?;
         self.why_hold(sender.id, &way, "")?;
@@ -122,7 +133,20 @@ impl State {
             answers: None,
             may_repeat: true,
         };
-        self.pass_guards(group, attempt).map(drop)
+        self.pass_limits(group, &attempt, self.rooms_of(&way))
+    }
+
+    /// Ends the held messages whose time has run out, and returns their ids.
+    pub fn expire_held(&self, tx: &mut Tx) -> Result<Vec<Id>> {
+        let due: Vec<Id> =
+            tx.db.all("SELECT id FROM approvals WHERE ending IS NULL AND expires_at <= ?1", &[&tx.now])?;
+        for id in due.iter().copied() {
+            let Some(approval) = approvals::find(tx, id)? else { continue };
+            let text = format!("Expired: your message {id} was not approved in time.");
+            notice(self, tx, approval.member, Priority::Next, Some(id), text, None)?;
+            self.call_off(tx, approval, TOO_LATE)?;
+        }
+        Ok(due)
     }
 
     pub fn release_held(&self, tx: &mut Tx, draft: &Draft) -> Result<()> {

@@ -12,8 +12,9 @@ use super::held::{Draft, Held, local_post};
 use super::inbox::at_level;
 use super::retract::{self, Recall};
 use super::store::store;
-use crate::approvals::Request;
+use crate::approvals::{self, Request};
 use crate::calls::{Call, Progress, Step};
+use crate::chores::Chore;
 use crate::guards::Attempt;
 use crate::state::State;
 use crate::teams::{Outgoing, Survey, TeamId};
@@ -86,6 +87,11 @@ impl Sending {
         let mail =
             Mail { text, priority, at, reply_to, no_reply, waits, expires_at, supersedes, after_reading, chain, mode };
         match (way, why_held) {
+            // It was approved, and has been pruned or rejected since. One yes must not cover two messages.
+            (_, Some(_)) if approvals::find(&state.mesh, id)?.is_some() => {
+                let problem = format!("{id} was approved once already");
+                return Err(Code::Conflict.error(problem, "To send it again, use a new key."));
+            }
             (way, Some(why)) => {
                 let request = Request::Message { draft: Draft::new(id, sender.id, way, mail).into(), why };
                 group.change(|tx| {
@@ -169,6 +175,9 @@ impl Sending {
         call: &mut Call,
         Held { post, state: reached, reason }: Held,
     ) -> Result<Progress> {
+        if let (Reached::Held, Some(end)) = (reached, post.message.expires_at) {
+            state.chores.plan(Chore::Expire, end);
+        }
         if reached == Reached::Held && self.waits && state.now < call.until {
             return Ok(Progress::Await(self.id, call.until));
         }

@@ -2,7 +2,7 @@ use insta::assert_snapshot;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::{Hub, Machine, column, signal, wait_for};
+use crate::harness::{Clock, Hub, Machine, column, signal, wait_for, wait_until};
 
 /// `web`, whose messages are held, and `api`.
 fn watched() -> Machine {
@@ -112,7 +112,10 @@ fn approve_passes_the_guards_again_but_is_no_duplicate() {
     let [one, two, three] = [(); 3].map(|()| machine.moot("--as web send api same").id());
     machine.moot("config set guard.pair_rate 2").text();
     [&one, &two].into_iter().for_each(|id| drop(machine.moot("approve").arg(id).text()));
-    assert!(machine.moot("approve").arg(&three).refusal().starts_with("limited"));
+    assert_snapshot!(machine.moot("approve").arg(&three).refusal(), @r"
+    limited: [id] cannot go now, and still waits. Its sender would be told: you have sent [user]/[machine]/api 2 messages in a minute (guard.pair_rate)
+    Approve it again when that has changed, or run `moot deny [id]`.
+    ");
     assert_eq!(machine.inbox("api"), ["same", "same"]);
     machine.moot("agent remove api").text();
     assert_snapshot!(machine.moot("approve").arg(&three).refusal(), @r"
@@ -127,9 +130,52 @@ fn approve_lets_a_waiting_send_go_on_to_its_answer() {
     let machine = watched();
     let asking = machine.moot("--as web send api 'Which port?' --wait 60 --json").spawn();
     let id = wait_for("the message to be held", || pending(&machine).pop());
-    machine.moot("approve").arg(&id).text();
+    machine.moot("approve --note 'This once.'").arg(&id).text();
     machine.moot("--as api send web 8080 --reply-to").arg(&id).text();
     assert!(asking.finish().success().contains(r#""text":"8080""#));
+    assert_eq!(machine.inbox("web"), [format!("About {id}: This once.")]);
+}
+
+#[test]
+fn approve_is_not_hindered_by_what_the_sender_has_read_since() {
+    let machine = watched();
+    machine.moot("config set guard.chain 1").text();
+    let id = machine.moot("--as web send api hello").id();
+    machine.moot("--as docs send web 'pass it on'").text();
+    machine.inbox("web");
+    assert!(machine.moot("--as web send api 'pass it on'").refusal().contains("guard.chain"));
+    machine.moot("approve").arg(id).text();
+    assert_eq!(machine.inbox("api"), ["hello"]);
+}
+
+#[test]
+fn approve_spends_a_key_even_when_its_message_is_gone() {
+    let machine = watched();
+    let id = machine.moot("--as web send api hello --id once").id();
+    machine.moot("approve").arg(&id).text();
+    machine.inbox("api");
+    machine.moot("config set history.keep 1ms").text();
+    wait_until("the message to be pruned", || machine.moot("trace").arg(&id).outcome().code == Some(1));
+    assert_snapshot!(machine.moot("--as web send api other --id once").refusal(), @r"
+    conflict: [id] was approved once already
+    To send it again, use a new key.
+    ");
+}
+
+#[test]
+fn approvals_lose_a_message_that_expires_and_its_sender_hears_of_it() {
+    let machine = watched();
+    let [late, kept] =
+        ["late --expires 1h", "kept"].map(|rest| machine.moot(&format!("--as web send api {rest}")).id());
+    let waited = machine.moot("--as web send api brief --expires 1 --wait 600").json();
+    assert_eq!(waited["recipients"][0]["state"], "expired");
+    signal(machine.daemon().unwrap(), Signal::KILL);
+    let clock = Clock::start(&machine);
+    clock.advance(3600);
+    assert_eq!(pending(&machine), [kept]);
+    assert_eq!(machine.state(&late), "expired: it was not approved in the time that its sender set");
+    assert_eq!(machine.inbox("web").pop().unwrap(), format!("Expired: your message {late} was not approved in time."));
+    assert!(machine.moot("approve").arg(&late).refusal().starts_with("conflict"));
 }
 
 #[test]
@@ -176,7 +222,7 @@ fn deny_tells_the_sender_and_spends_the_id() {
     assert_snapshot!(machine.moot("deny --note 'Not yet.'").arg(&id).json(), @r#"{"schema_version":1,"id":"[id]","verdict":"denied","from":"[user]/[machine]/web","summary":"wants to send this to [user]/[machine]/api (its posture is ask)"}"#);
     assert_snapshot!(machine.inbox("web").join("\n"), @r"
     Refused: your person denied your message [id] to [user]/[machine]/api. Do not send it again.
-    Not yet.
+    About [id]: Not yet.
     ");
     assert_eq!(machine.state(&id), "refused: its person denied it");
     assert_eq!(machine.moot("--as web send api other --id once").json()["recipients"][0]["state"], "refused");

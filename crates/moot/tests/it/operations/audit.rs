@@ -48,7 +48,7 @@ fn audit_list_has_each_attempt_and_change_and_nobodys_words() {
     held [user]/[machine]/web approvals: wants to send this to [user]/[machine]/api (its posture is ask) x1
     verdict [user] [user]/[machine]/web: denied: wants to send this to [user]/[machine]/api (its posture is ask) x1
     delivered moot [user]/[machine]/web: 95 bytes x1
-    delivered [user] [user]/[machine]/web: 6 bytes x1
+    delivered [user] [user]/[machine]/web: 30 bytes x1
     refused [user]/[machine]/api send: no agent named "nobody" x1
     refused [user]/[machine]/api install: only a person may run `install`, and this is an agent x1
     member [user]/[machine]/docs [user]/[machine]/docs: added x1
