@@ -37,7 +37,7 @@ pub fn greet(state: &State, group: &mut Group, newcomer: Newcomer) -> Effect {
     let claims = is_server || matches!(hello.role, Role::Launcher { .. });
     let (identified, origin) = match hello.role {
         Role::Server { name, project, client, origin, administers } => {
-            let administers = administers && !state.is_started_by_agent(&lineage);
+            let administers = administers && state.starters(&lineage).is_empty();
             let member = group
                 .change(|tx| attach(state, tx, name, &project, hold::server(&client, &lineage, origin)?, &lineage));
             (member.map(|member| Caller { administers, ..caller(member, Reader::Model, Some(project)) }), None)
@@ -231,8 +231,8 @@ impl State {
         self.caller(front).ok().map(|caller| caller.member).filter(|member| self.agents[member].server == Some(front))
     }
 
-    /// Whether a server comes from an agent's shell, and so not from the settings that its person wrote.
-    fn is_started_by_agent(&self, lineage: &[Process]) -> bool {
+    /// The agents from whose shell a server comes, and so not from the settings that its person wrote.
+    pub(super) fn starters(&self, lineage: &[Process]) -> Vec<MemberId> {
         let is_above = |holder: &Holder| {
             let has_other_server = Some(&holder.server) != lineage.first() && holder.server.is_alive();
             // A client that runs several agents is the parent of each one's server.
@@ -241,7 +241,7 @@ impl State {
                 && holder.launcher != Some(holder.server)
                 && above.into_iter().any(|process| holder.host == Some(*process))
         };
-        self.holders().any(|(_, holder)| is_above(holder))
+        self.holders().filter(|(_, holder)| is_above(holder)).map(|(member, _)| member).collect()
     }
 
     /// The agents of the nearest client process that `lineage` descends from.

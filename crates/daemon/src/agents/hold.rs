@@ -2,6 +2,7 @@
 
 use agentmoot_host::Process;
 use agentmoot_hub::{MemberId, Tx, members};
+use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::wire::{Origin, Project};
 use agentmoot_protocol::{Address, Code, Kind, Name, Result, Seq, quote};
 
@@ -65,11 +66,12 @@ pub fn attach(
     let is_inside = |(_, record): &(_, &Record)| {
         record.holder.as_ref().is_some_and(|old| old.sole && old.host.is_some_and(|host| outer.contains(&host)))
     };
-    if name.is_some() && matches!(claim, Claim::Return(_)) && known.iter().any(is_inside) {
+    let starters = state.starters(lineage);
+    if name.is_some() && matches!(claim, Claim::Return(_)) && (!starters.is_empty() || known.iter().any(is_inside)) {
         return Err(impersonation());
     }
     let old = |member| state.agents[&member].record.clone();
-    let (member, record) = match claim {
+    let (member, mut record) = match claim {
         Claim::Keep(member) => (member, old(member)),
         // The profile and the status were the earlier conversation's.
         Claim::Inherit(member) => (
@@ -94,6 +96,13 @@ pub fn attach(
             (add(state, tx, new.clone(), project)?, Record { automatic: name.is_none(), ..Record::default() })
         }
     };
+    // Nor is a new name a way out of a posture.
+    let strictest = starters.iter().map(|starter| state.agents[starter].record.posture).max();
+    if let Some(posture) = strictest.filter(|posture| *posture > record.posture && !matches!(claim, Claim::Keep(_))) {
+        record.posture = posture;
+        let detail = format!("{posture}, like the agent that started it");
+        state.audit(tx, Note::new(AuditKind::Posture, "moot", members::get(tx, member)?.address, detail))?;
+    }
     if let Claim::Return(member) | Claim::Inherit(member) = claim {
         members::place(tx, state.member(member)?, project, !record.profile.hidden)?;
     }

@@ -205,8 +205,10 @@ impl Render for Asked {
     }
 }
 
-/// What becomes of the messages that an agent sends.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ValueEnum, Display)]
+/// What becomes of the messages that an agent sends, from the loosest to the strictest.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, ValueEnum, Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Posture {

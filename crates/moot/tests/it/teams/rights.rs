@@ -4,7 +4,7 @@ use agentmoot_protocol::catalogue::{self, Caller, Entry};
 use agentmoot_protocol::wire;
 use serde_json::{Value, json};
 
-use crate::harness::{Agent, Hub, Machine, catch_up_all, column, wait_for, wait_until};
+use crate::harness::{Agent, Hub, Machine, Run, catch_up_all, column, wait_for, wait_until};
 
 /// The columns of [`RIGHTS`]. A stranger is in no team. Both agents are the owner's, and the deputy was
 /// started with `mcp --toolsets admin`.
@@ -247,27 +247,55 @@ fn a_members_deputy_administers_only_what_the_member_made() {
     deputy.call("channel.delete", json!({ "channel": "his" })).unwrap();
 }
 
+/// A shell that starts `moot mcp` with these flags, calls one operation, and prints all that the server said.
+fn call_from_a_shell<'a>(machine: &'a Machine, flags: &str, op: &str, args: serde_json::Value) -> Run<'a> {
+    let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "shell" } });
+    let call = json!({ "name": "call", "arguments": { "op": op, "args": args } });
+    let requests = [
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello }),
+        json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }),
+        json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call }),
+    ];
+    // The server's input stays open until it has answered.
+    let script = r#": >said; { cat; until grep -q '"id":2' said; do sleep 0.05; done; } |
+        "$0" mcp $FLAGS >said; cat said"#;
+    machine.script("", script).env("FLAGS", flags).stdin(requests.map(|line| format!("{line}\n")).concat())
+}
+
 #[test]
 fn an_agent_gains_nothing_by_starting_its_own_server_with_the_admin_toolset() {
     let machine = Machine::new();
     machine.moot("channel create build").text();
     let agent = machine.agent("api").start();
-    let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "shell" } });
-    let delete = json!({ "name": "call", "arguments": { "op": "channel.delete", "args": { "channel": "build" } } });
-    let requests = [
-        json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello }),
-        json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }),
-        json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": delete }),
-    ];
-    // The server's input stays open until it has answered.
-    let script = r#": >said; { cat; until grep -q '"id":2' said; do sleep 0.05; done; } |
-        "$0" mcp --toolsets admin $NAME >said; cat said"#;
     let serve = |name| {
-        machine.script("", script).env("NAME", name).stdin(requests.each_ref().map(|line| format!("{line}\n")).concat())
+        call_from_a_shell(
+            &machine,
+            &format!("--toolsets admin {name}"),
+            "channel.delete",
+            json!({ "channel": "build" }),
+        )
     };
     for name in ["", "--as api", "--as other"] {
         let said = serve(name).inside(&agent).text();
         assert!(said.contains(r#""isError":true"#), "{name}: {said}");
     }
     assert!(serve("--as trusted").text().contains("#build: deleted"));
+}
+
+#[test]
+fn an_agent_does_not_shed_its_posture_by_starting_its_own_server() {
+    let machine = Machine::new();
+    machine.mailboxes(&["web", "trusted"]);
+    let agent = machine.agent("api").start();
+    machine.moot("posture set api ask").text();
+    let send = |flags| call_from_a_shell(&machine, flags, "send", json!({ "to": "web", "text": "hello" }));
+    for (flags, expected) in
+        [("", "its posture is ask"), ("--as new", "its posture is ask"), ("--as trusted", "another")]
+    {
+        let said = send(flags).inside(&agent).text();
+        assert!(said.contains(expected), "{flags}: {said}");
+    }
+    assert!(machine.inbox("web").is_empty());
+    send("--as trusted").text();
+    assert_eq!(machine.inbox("web"), ["hello"]);
 }
