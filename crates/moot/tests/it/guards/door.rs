@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use insta::assert_snapshot;
-use rustix::process::Signal;
+use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 use serde_json::json;
 
 use super::{set, team};
@@ -90,6 +90,21 @@ fn a_send_that_failed_is_no_duplicate_and_neither_it_nor_a_retry_uses_budget() {
     }
     machine.moot("--as web send '#build' second").text();
     assert!(machine.moot("--as web send '#build' third").refusal().starts_with("limited"));
+}
+
+#[test]
+fn a_send_that_the_disk_refused_is_no_duplicate_and_uses_no_budget() {
+    let machine = Machine::new();
+    set(&machine, "guard.pair_rate", "1");
+    machine.mailboxes(&["web", "api"]);
+    let daemon = Pid::from_raw(machine.daemon().unwrap().pid as i32);
+    let limit_files = |current| prlimit(daemon, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+    let send = || machine.moot("--as web send api -").stdin("x".repeat(600_000));
+    limit_files(Some(512 * 1024));
+    assert!(send().refusal().contains("Check that its disk has room"));
+    limit_files(None);
+    send().text();
+    assert!(machine.moot("--as web send api more").refusal().contains("guard.pair_rate"));
 }
 
 #[test]
