@@ -1,6 +1,6 @@
 //! The faults: which one strikes next, whom, and for how long.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -73,13 +73,15 @@ pub struct Mischief<'a> {
     hand: Vec<Fault>,
     random: fastrand::Rng,
     ends: BTreeMap<Victim, Instant>,
+    /// Services whose fault ends with a kill.
+    doomed: BTreeSet<usize>,
     struck: BTreeMap<Fault, usize>,
 }
 
 impl<'a> Mischief<'a> {
     pub fn new(world: &'a mut World, cast: &'a Cast, controls: &'a [Control], deck: &'a [Fault], seed: u64) -> Self {
-        let random = fastrand::Rng::with_seed(seed);
-        Self { world, cast, controls, deck, hand: Vec::new(), random, ends: BTreeMap::new(), struck: BTreeMap::new() }
+        let (random, (hand, ends, doomed, struck)) = (fastrand::Rng::with_seed(seed), Default::default());
+        Self { world, cast, controls, deck, hand, random, ends, doomed, struck }
     }
 
     pub fn strike(&mut self) {
@@ -129,6 +131,10 @@ impl<'a> Mischief<'a> {
             5..20 => self.random.u64(200..800),
             _ => self.random.u64(10..200),
         };
+        // What a process could not save is lost only if it dies before there is room.
+        if matches!(fault, FillHubsDisk | FillDaemonsDisk) && self.random.bool() {
+            self.doomed.insert(service);
+        }
         self.ends.insert(victim, Instant::now() + Duration::from_millis(millis));
     }
 
@@ -156,7 +162,12 @@ impl<'a> Mischief<'a> {
 
     fn heal(&mut self, victim: Victim) {
         match victim {
-            Victim::Service(service) => self.world.heal(service),
+            Victim::Service(service) => {
+                if self.doomed.remove(&service) {
+                    self.world.services[service].kill();
+                }
+                self.world.heal(service);
+            }
             Victim::Link(machine) => self.world.relays[machine].release(),
             Victim::Server(agent) => {
                 self.controls[agent].is_deaf.store(false, SeqCst);
