@@ -65,6 +65,7 @@ impl Client {
     }
 
     /// Marks the mail in the answers so far as read. Call it once that mail has been put to use.
+    /// After an error, such as a full disk, that mail may come again.
     pub fn confirm(&mut self) -> Result<()> {
         let mail = std::mem::take(&mut self.lent);
         if mail.is_empty() { Ok(()) } else { self.ask(|ticket| Request::Read { ticket, mail }).map(drop) }

@@ -8,7 +8,7 @@ mod reference;
 use std::process::ExitCode;
 
 use agentmoot_protocol::catalogue::Site;
-use agentmoot_protocol::{Id, Result, Timestamp, limits};
+use agentmoot_protocol::{Code, Id, Result, Timestamp, limits};
 
 use self::cli::Invocation;
 use self::commands::Context;
@@ -34,7 +34,11 @@ fn run(Invocation { entry, input, name, mesh, key }: Invocation, console: &Conso
         next = (entry.then)(&input, &output)?;
         // Mail counts as read only once it has been written out.
         if console.show(entry, &output, reader)? {
-            client.confirm()?;
+            match client.confirm() {
+                // The mail is out, and the daemon goes on trying to save that.
+                Err(error) if matches!(error.code, Code::DiskFull | Code::Store) => {}
+                confirmed => confirmed?,
+            }
         }
     }
     Ok(ExitCode::SUCCESS)

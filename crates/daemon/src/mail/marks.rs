@@ -49,7 +49,7 @@ impl State {
     }
 
     /// A front wrote mail out. It says so again to the next daemon unless this one answers, which
-    /// it does after saving. On a full disk it answers all the same, and goes on trying to save.
+    /// it does after saving. While that fails, a server is kept waiting, and any other front is told.
     pub fn confirm_read(&mut self, front: FrontId, ticket: Ticket, mail: &[Seq]) {
         if let Some((member, _)) = self.agent_of(front) {
             self.settle(member, mail, Step::Read);
@@ -68,12 +68,17 @@ pub fn save_marks(state: &mut State, group: &mut Group) -> Effect {
     let spent = guards::save(state, group);
     Box::new(move |state, committed| {
         spent(state, committed);
-        match committed.clone().and(written) {
+        let saved = committed.clone().and(written);
+        match saved {
             Ok(()) => state.agents.values_mut().for_each(|agent| agent.mailbox.marks_saved()),
             Err(_) => state.chores.plan(Chore::SaveMarks, state.now + Span::seconds(1)),
         }
         for (front, ticket) in std::mem::take(&mut state.awaiting_save) {
-            state.answer(front, ticket, Ok(Vec::new()), Vec::new());
+            if saved.is_err() && state.agent_of(front).is_some_and(|(_, agent)| agent.server == Some(front)) {
+                state.awaiting_save.push((front, ticket));
+            } else {
+                state.answer(front, ticket, saved.clone().map(|()| Vec::new()), Vec::new());
+            }
         }
     })
 }
