@@ -55,6 +55,11 @@ impl Chores {
         self.planned.entry(chore).and_modify(|planned| *planned = at.min(*planned)).or_insert(at);
     }
 
+    /// A chore that runs early plans itself again.
+    pub fn timers(&mut self) -> impl Iterator<Item = &mut Timestamp> {
+        self.planned.values_mut()
+    }
+
     pub fn next(&self) -> Option<Timestamp> {
         self.planned.values().min().copied()
     }

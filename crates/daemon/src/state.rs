@@ -206,6 +206,18 @@ impl State {
         self.agents.get_mut(&member).map(|agent| (member, agent))
     }
 
+    /// What waits for a length of time must not wait longer because the clock was set back.
+    pub fn read_clock(&mut self) {
+        let now = Timestamp::now();
+        let back = std::mem::replace(&mut self.now, now) - now;
+        if back > agentmoot_protocol::Span::ZERO {
+            let parked = self.parked.iter_mut().map(|parked| &mut parked.call.until);
+            let awaiting = self.awaiting.values_mut().flatten().flat_map(|(end, parked)| [end, &mut parked.call.until]);
+            let timers = parked.chain(awaiting).chain(self.chores.timers()).chain(self.teams.timers());
+            timers.for_each(|timer| *timer = *timer - back);
+        }
+    }
+
     pub fn next_deadline(&self) -> Option<Timestamp> {
         self.parked.iter().map(|parked| parked.call.until).chain(self.chores.next()).min()
     }

@@ -84,7 +84,7 @@ fn await_servers(store: &mut Store, state: &mut State, queue: &Receiver<Batch>) 
 
 /// `next` is told when the round will commit without an fsync, and must then give only jobs that allow that.
 fn round(store: &mut Store, state: &mut State, mut next: impl FnMut(bool) -> Option<Job>) {
-    state.now = Timestamp::now();
+    state.read_clock();
     state.refresh_settings();
     let mut group = store.group(state.now);
     let mut effects = chores::prepare(state, &mut group);
@@ -101,7 +101,7 @@ fn round(store: &mut Store, state: &mut State, mut next: impl FnMut(bool) -> Opt
     let is_durable = !group.is_hasty();
     let committed = state.audit_entries(&mut group).and_then(|()| group.commit());
     let committed = committed.inspect_err(|error| tracing::error!(%error, "cannot commit"));
-    state.now = Timestamp::now();
+    state.read_clock();
     state.anchor_audit(is_durable);
     state.reload_teams();
     let committed = committed.map(|entries| state.follow(entries));

@@ -228,6 +228,15 @@ impl Team {
 }
 
 impl Teams {
+    /// The moments that a letter's going or being queued is counted from.
+    pub fn timers(&mut self) -> impl Iterator<Item = &mut Timestamp> {
+        self.all.values_mut().flat_map(|team| {
+            let pause =
+                if let Following::Yes { pause_ends, .. } = &mut team.following { Some(pause_ends) } else { None };
+            team.outbox.timers().chain(pause)
+        })
+    }
+
     pub fn get(&self, id: TeamId) -> Result<&Team> {
         self.all.get(&id).ok_or_else(left)
     }

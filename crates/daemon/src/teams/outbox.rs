@@ -120,6 +120,10 @@ impl Outbox {
         }
     }
 
+    pub(super) fn timers(&mut self) -> impl Iterator<Item = &mut Timestamp> {
+        self.flights.values_mut().map(|flight| &mut flight.since)
+    }
+
     pub(super) fn start_over(&mut self) {
         self.flights.range_mut(..self.unsent).for_each(|(_, flight)| flight.sent = None);
         (self.unsent, self.flying_bytes) = (0, 0);

@@ -10,7 +10,7 @@ use super::{Machine, wait_until};
 pub struct Clock<'a> {
     machine: &'a Machine,
     file: PathBuf,
-    ahead: Cell<u32>,
+    ahead: Cell<i64>,
     _daemon: Running,
 }
 
@@ -26,8 +26,13 @@ impl<'a> Clock<'a> {
 
     /// When this returns, the daemon has done whatever fell due.
     pub fn advance(&self, seconds: u32) {
+        self.jump(seconds.into());
+    }
+
+    /// The same, in either direction.
+    pub fn jump(&self, seconds: i64) {
         self.ahead.set(self.ahead.get() + seconds);
-        agentmoot_host::file::replace(&self.file, &format!("+{}", self.ahead.get())).unwrap();
+        agentmoot_host::file::replace(&self.file, &format!("{:+}", self.ahead.get())).unwrap();
         self.machine.moot("info").text();
     }
 }

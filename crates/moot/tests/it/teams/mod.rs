@@ -20,6 +20,18 @@ use agentmoot_team::Invitation;
 use crate::harness::Hub;
 
 #[test]
+fn mail_goes_out_after_the_clock_was_set_back() {
+    let hub = Hub::start();
+    let (alice, bob) = stage::pair(&hub);
+    alice.moot("daemon stop").text();
+    let clock = crate::harness::Clock::start(&alice);
+    alice.catch_up();
+    clock.jump(-3600);
+    alice.moot("send api 'Which port?'").text();
+    assert_eq!(bob.await_mail("api", 1), ["Which port?"]);
+}
+
+#[test]
 fn a_teammate_joins_by_a_link_and_mail_outlasts_the_hub() {
     let mut hub = Hub::start();
     let alice = hub.found("alice");
