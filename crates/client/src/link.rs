@@ -56,6 +56,8 @@ struct Kept {
     request: Request,
     /// A daemon may have had it.
     sent: bool,
+    /// So may an earlier daemon than this one.
+    repeated: bool,
     /// The moment from which a call's `wait` counts.
     since: Timestamp,
 }
@@ -66,7 +68,7 @@ impl Kept {
         if let Request::Call(call) = &mut self.request {
             call.wait = self.since + call.wait - now;
         }
-        (self.sent, self.since) = (true, now);
+        (self.repeated, self.sent, self.since) = (self.sent, true, now);
         &self.request
     }
 }
@@ -103,7 +105,7 @@ impl Sender {
         let (ticket, sent) = (outgoing.last, outgoing.stream.is_some());
         let request = request(ticket);
         outgoing.queue(&request);
-        outgoing.unanswered.insert(ticket, Kept { request, sent, since: Timestamp::now() });
+        outgoing.unanswered.insert(ticket, Kept { request, sent, repeated: false, since: Timestamp::now() });
         if !sent {
             self.0.needed.notify_one();
         }
@@ -148,25 +150,29 @@ impl Sender {
     pub fn give_up(&self, ticket: Ticket, cause: Error) -> Error {
         let kept = self.outgoing().unanswered.remove(&ticket);
         self.cancel(ticket);
-        let Some(Kept { request: Request::Call(call), sent: true, .. }) = kept else { return cause };
-        let is_change =
-            agentmoot_protocol::catalogue::entry(&call.op).is_ok_and(|entry| entry.spec.effect != Effect::Read);
-        if !is_change
-            || !matches!(cause.code, Code::Timeout | Code::Unavailable | Code::Io | Code::DiskFull | Code::Store)
-        {
-            return cause;
+        match kept {
+            Some(Kept { request: Request::Call(call), sent: true, .. }) => in_doubt(&call, cause),
+            _ => cause,
         }
-        let check = match wire::decode::<Send>(&call.input).ok().filter(|_| call.op == Send::SPEC.name) {
-            Some(Send { id: None, .. }) => {
-                format!(" Before sending again, see whether `moot trace {}` finds it.", call.key)
-            }
-            _ => String::new(),
-        };
-        cause.code.error(
-            format!("{}, so it is not known whether `{}` took effect", cause.message, call.op),
-            cause.hint + &check,
-        )
     }
+}
+
+/// The error for a call that some daemon may have carried out all the same.
+fn in_doubt(call: &Call, cause: Error) -> Error {
+    let is_change = agentmoot_protocol::catalogue::entry(&call.op).is_ok_and(|entry| entry.spec.effect != Effect::Read);
+    if !is_change || !matches!(cause.code, Code::Timeout | Code::Unavailable | Code::Io | Code::DiskFull | Code::Store)
+    {
+        return cause;
+    }
+    let check = match wire::decode::<Send>(&call.input).ok().filter(|_| call.op == Send::SPEC.name) {
+        Some(Send { id: None, .. }) => {
+            format!(" Before sending again, see whether `moot trace {}` finds it.", call.key)
+        }
+        _ => String::new(),
+    };
+    cause
+        .code
+        .error(format!("{}, so it is not known whether `{}` took effect", cause.message, call.op), cause.hint + &check)
 }
 
 pub struct Receiver {
@@ -241,9 +247,17 @@ impl Receiver {
                 self.hang_up(mood);
                 Ok(None)
             }
+            Ok(Some(Response::Failed { ticket, error })) => {
+                connection.welcomed = true;
+                let error = match self.sender.outgoing().unanswered.remove(&ticket) {
+                    Some(Kept { request: Request::Call(call), repeated: true, .. }) => in_doubt(&call, error),
+                    _ => error,
+                };
+                Ok(Some(Response::Failed { ticket, error }))
+            }
             Ok(response) => {
                 connection.welcomed |= response.is_some();
-                if let Some(Response::Done { ticket, .. } | Response::Failed { ticket, .. }) = &response {
+                if let Some(Response::Done { ticket, .. }) = &response {
                     self.sender.outgoing().unanswered.remove(ticket);
                 }
                 Ok(response)
