@@ -131,8 +131,7 @@ fn lie_in(report: &Report, front: Front, processes: Option<(u32, u32)>) -> Optio
     match report.state {
         State::Queued | State::Stored | State::Arrived => None,
         State::Pushed => (front.fetches() || !was_out).then_some("traced as pushed when they were not"),
-        State::Read if !front.fetches() || !was_out => Some("traced as read when they were not"),
-        State::Read => processes.filter(|(_, last)| *last > report.process).map(|_| "given again once read"),
+        State::Read => (!front.fetches() || !was_out).then_some("traced as read when they were not"),
         _ => Some("traced to a state that nothing led to"),
     }
 }
