@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use agentmoot_hub::{Group, Member, MemberId, Mesh, Tx};
+use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::ops::wakes::{WakesPause, WakesResume, Waking};
 use agentmoot_protocol::{Code, Halt, Priority, Result, Seq, Span, Target, wire};
 
@@ -73,7 +74,11 @@ pub fn tell_trips(state: &State, group: &mut Group) -> Effect {
     let told = group.change(|tx| trips.iter().try_for_each(|(whom, overrun)| record_trip(state, tx, *whom, *overrun)));
     Box::new(move |state, committed| {
         match committed.clone().and(told) {
-            Ok(()) => state.guards.halts.untold.retain(|whom, _| !trips.contains_key(whom)),
+            Ok(()) if trips.is_empty() => {}
+            Ok(()) => {
+                state.guards.halts.untold.retain(|whom, _| !trips.contains_key(whom));
+                state.tell_desktop("A guard has stopped waking your agents. Run moot inbox.");
+            }
             Err(_) => state.chores.plan(Chore::TellTrips, state.now + Span::seconds(1)),
         }
         state.plan_announcement();
@@ -83,6 +88,7 @@ pub fn tell_trips(state: &State, group: &mut Group) -> Effect {
 /// Stores that a guard has tripped, and tells the person.
 fn record_trip(state: &State, tx: &mut Tx, whom: MemberId, overrun: Overrun) -> Result<()> {
     store(tx, whom, overrun.halt())?;
+    audit(state, tx, "moot", whom, &format!("stopped: {}", overrun.halt()))?;
     let name = |member| state.address_of(member).map_or("an agent that is gone".into(), |address| address.to_string());
     let rules = &state.settings.wakes;
     let what = match overrun {
@@ -112,6 +118,7 @@ pub fn pause(state: &State, group: &mut Group, call: &Call, op: WakesPause) -> R
     let whom = agent.map_or(ALL, |agent| agent.id);
     let mut answer = change_once(state, group, call, &wire::encode(&op), |tx| {
         store(tx, whom, Halt::Paused)?;
+        audit(state, tx, &state.actor(call.caller.member), whom, "paused")?;
         Ok(Waking { agent: agent.map(|agent| agent.address.clone()), paused: true })
     })?;
     Ok(Box::new(move |state, call| {
@@ -133,6 +140,7 @@ pub fn resume(state: &State, group: &mut Group, call: &Call, op: WakesResume) ->
     let whom = agent.map(|agent| agent.id);
     let mut answer = change_once(state, group, call, &wire::encode(&op), |tx| {
         tx.db.run("DELETE FROM halts WHERE ?1 IS NULL OR member = ?1", &[&whom])?;
+        audit(state, tx, &state.actor(call.caller.member), whom.unwrap_or(ALL), "resumed")?;
         Ok(Waking { agent: agent.map(|agent| agent.address.clone()), paused: false })
     })?;
     Ok(Box::new(move |state, call| {
@@ -148,6 +156,11 @@ pub fn resume(state: &State, group: &mut Group, call: &Call, op: WakesResume) ->
 
 fn named<'a>(state: &'a State, call: &Call, agent: Option<&Target>) -> Result<Option<&'a Member>> {
     agent.map(|agent| state.resolve_agent(call, agent)).transpose()
+}
+
+fn audit(state: &State, tx: &Tx, actor: &str, whom: MemberId, detail: &str) -> Result<()> {
+    let target = if whom == ALL { "every agent".into() } else { state.actor(whom) };
+    state.audit(tx, Note::new(AuditKind::Wakes, actor, target, detail))
 }
 
 fn store(tx: &Tx, whom: MemberId, halt: Halt) -> Result<()> {

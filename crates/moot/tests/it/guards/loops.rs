@@ -76,6 +76,12 @@ fn two_echo_agents_stop_by_themselves_and_resume_with_nothing_lost() {
     assert_eq!(machine.moot("inbox").json()["messages"], json!([]));
     machine.moot("wakes resume").text();
     (0..10).for_each(|_| echo.answer());
+    machine.moot("wakes pause pong").text();
+    let trail = machine.moot("audit list --kind wakes").json();
+    assert_snapshot!(["target", "detail"].map(|key| column(&trail["entries"], key).join(", ")).join("\n"), @r"
+    [user]/[machine]/ping, every agent, [user]/[machine]/pong
+    stopped: the loop breaker has tripped, resumed, paused
+    ");
 }
 
 #[test]
