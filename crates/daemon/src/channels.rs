@@ -109,7 +109,7 @@ impl State {
     ) -> Result<Joined> {
         let level = if member == self.person { terms.level } else { terms.level.min(self.ceiling(room)) };
         let asked = approvals::latest(&self.mesh, self.level_key(member, room, terms.level))?;
-        let approval = asked.filter(|asked| asked.end.is_none()).map(|asked| asked.id);
+        let approval = asked.filter(|asked| asked.end.is_none() && level < terms.level).map(|asked| asked.id);
         Ok(Joined { channel, level, mentions: terms.mentions, members, approval, topic })
     }
 

@@ -183,8 +183,15 @@ fn an_agent_joins_up_to_its_persons_ceiling_and_no_further() {
     let team @ Team { bob, .. } = &team();
     let mut api = bob.agent("home").with("--as api").start();
     let mut join = |channel: &str, level: &str| api.try_tool("join", json!({ "channel": channel, "level": level }));
-    assert_snapshot!(join("#build", "converse").unwrap_err(), @"your person allows at most notify in team:#build. Join with no level, or ask your person to run `moot perm set converse --channel 'team:#build'`.");
-    assert!(join("@new", "act").is_err());
+    assert_snapshot!(join("#build", "converse").unwrap(), @r"
+    joined team:#build at level notify (1 member)
+    A higher level waits for your person's approval, as [id]. Their answer comes as mail.
+    ");
+    assert_snapshot!(join("@new", "act").unwrap(), @r"
+    joined team:@new at level notify (1 member)
+    A higher level waits for your person's approval, as [id]. Their answer comes as mail.
+    ");
+    assert_eq!(team.level("#build", "#build"), "notify");
     team.set("act --channel build");
     assert_snapshot!(join("#build", "converse").unwrap(), @"joined team:#build at level converse (1 member)");
     assert_eq!(team.level("#build", "#build"), "converse");
