@@ -25,7 +25,7 @@ impl Mesh {
             self.leave(link);
             return Err(Code::Conflict.error(
                 "the hub's log is not the one that this machine has read",
-                "Ask who runs the hub whether it was restored from a backup.",
+                "Ask who runs the hub. If it was restored from a backup, run `moot mesh leave --force` and join again.",
             ));
         }
         self.followers.check_newest(machine.id, link)?;

@@ -130,10 +130,10 @@ fn an_altered_post_is_reported_and_is_not_mail() {
     assert!(scene.bob.inbox("api").is_empty());
     // alice has read the true entry, so to her it is the log that has changed.
     assert_snapshot!(report(&scene.alice), @r#"
-    inbox: team: the hub says "the hub's log is not the one that this machine has read". It adds "Ask who runs the hub whether it was restored from a backup."
+    inbox: team: the hub says "the hub's log is not the one that this machine has read". It adds "Ask who runs the hub. If it was restored from a backup, run `moot mesh leave --force` and join again."
     status: the hub says "the hub's log is not the one that this machine has read"
     doctor: failed: the hub says "the hub's log is not the one that this machine has read"
-    It adds "Ask who runs the hub whether it was restored from a backup."
+    It adds "Ask who runs the hub. If it was restored from a backup, run `moot mesh leave --force` and join again."
     "#);
 }
 
@@ -269,14 +269,14 @@ fn a_shortened_log_is_reported() {
     scene.bob.catch_up();
     scene.tamper(|scene| scene.store.edit("DELETE FROM log WHERE is_deed = 0", []));
     assert_snapshot!(report(&scene.bob), @r#"
-    inbox: team: the hub says "the hub's log is not the one that this machine has read". It adds "Ask who runs the hub whether it was restored from a backup."
+    inbox: team: the hub says "the hub's log is not the one that this machine has read". It adds "Ask who runs the hub. If it was restored from a backup, run `moot mesh leave --force` and join again."
     status: the hub says "the hub's log is not the one that this machine has read"
     doctor: failed: the hub says "the hub's log is not the one that this machine has read"
-    It adds "Ask who runs the hub whether it was restored from a backup."
+    It adds "Ask who runs the hub. If it was restored from a backup, run `moot mesh leave --force` and join again."
     "#);
     assert_snapshot!(scene.bob.moot("send web hello").refusal(), @r#"
     conflict: the hub says "the hub's log is not the one that this machine has read"
-    It adds "Ask who runs the hub whether it was restored from a backup."
+    It adds "Ask who runs the hub. If it was restored from a backup, run `moot mesh leave --force` and join again."
     "#);
     assert_eq!(scene.bob.inbox("api"), ["hello"]);
 }
