@@ -31,6 +31,7 @@ use agentmoot_host::Home;
 use agentmoot_hub::{Db, Location, Store, log};
 use agentmoot_protocol::{LOCAL, Result};
 
+pub use self::link::Connection;
 pub use self::start::Daemon;
 pub use self::teams::machine_key;
 

@@ -27,7 +27,7 @@ use super::silent;
 pub type Voice = fn(Error) -> Error;
 
 pub struct Connection {
-    pub(super) socket: WebSocketStream<TlsStream<TcpStream>>,
+    pub socket: WebSocketStream<TlsStream<TcpStream>>,
     pub(super) url: String,
     pub(super) voice: Voice,
 }

@@ -20,7 +20,7 @@ pub struct Hub {
     /// The link with no invite in it.
     pub address: String,
     flags: String,
-    process: Option<Running>,
+    pub process: Option<Running>,
 }
 
 impl Hub {
