@@ -108,6 +108,11 @@ impl Tx {
     pub fn head(&self) -> Seq {
         self.head.seq
     }
+
+    /// The same, with its hash.
+    pub fn cursor(&self) -> Cursor {
+        self.head
+    }
 }
 
 impl Deref for Tx {

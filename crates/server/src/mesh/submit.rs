@@ -38,18 +38,19 @@ impl Mesh {
             pause,
             error,
         };
-        let outcome = self.change(|group, draft| {
+        // No record needs a savepoint of its own: each is refused before it writes, or fails them all.
+        let mut store_all = |tx: &mut Tx, draft: &mut Draft| {
             let mut void = HashMap::new();
             for submission in &mut submissions {
                 let machine = draft.followers.on(&draft.roster, &submission.link);
                 let Some(machine) = machine.filter(|machine| void.get(machine) < Some(&submission.attempt)) else {
                     continue;
                 };
-                let (head, id) = (group.cursor(), submission.id);
+                let (head, id) = (tx.cursor(), submission.id);
                 let answer = if !draft.rates.allow_record(preset, machine) {
                     again(submission, head.seq, limits::HUB_PAUSE, too_fast())
                 } else {
-                    match group.change(|tx| draft.store(tx, machine, submission)) {
+                    match draft.store(tx, machine, submission) {
                         Ok(None) => continue,
                         Ok(Some(seq)) => Down::Repeated { mesh: mesh.clone(), id, seq },
                         Err(error) if is_passing(&error) => return Err(error),
@@ -63,7 +64,8 @@ impl Mesh {
                 draft.answers.push((machine, head, answer));
             }
             Ok(())
-        });
+        };
+        let outcome = self.change(|group, draft| group.change(|tx| store_all(tx, draft)));
         let Err(error) = outcome else { return };
         for submission in &submissions {
             if let Some(machine) = self.open_to(submission) {
