@@ -36,6 +36,7 @@ pub struct Session {
 impl<'rig> Gemini<'rig> {
     fn install(rig: &'rig Rig) -> Self {
         rig.add_client("gemini");
+        rig.add_client("node");
         fs::create_dir(format!("{HOME}/.gemini")).unwrap();
         fs::write(format!("{HOME}/.gemini/settings.json"), SETTINGS).unwrap();
         fs::write(format!("{HOME}/.gemini/trustedFolders.json"), json!({ PROJECTS: "TRUST_FOLDER" }).to_string())
