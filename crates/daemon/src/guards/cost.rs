@@ -48,7 +48,7 @@ impl Costs {
             self.threads = (minute, 0);
         }
         let channel = post.rooms.iter().zip(&message.to.0).find(|(_, to)| !matches!(to.place, Place::Member(_)));
-        let thread = Some(post.thread.unwrap_or(message.id)).filter(|_| self.threads.1 < limits::COST_THREADS);
+        let thread = (self.threads.1 < limits::COST_THREADS).then_some(post.thread.unwrap_or(message.id));
         *self.places.entry((post.sender, channel.map(|(room, _)| *room), thread)).or_insert_with(|| {
             self.threads.1 += 1;
             let channel = channel.map(|(_, to)| Target { mesh: message.mesh.clone(), ..to.clone() }.to_string());

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use agentmoot_protocol::{Code, Error, Result, limits};
 use rusqlite::config::DbConfig;
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::{Assign, ToSql, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, params_from_iter};
 
 use super::db::{Columns, Engine, Purpose};
@@ -118,13 +118,19 @@ impl Engine for Sqlite {
 }
 
 fn bind<'a>(params: &'a [&dyn Param]) -> impl rusqlite::Params + 'a {
-    params_from_iter(params.iter().map(|param| match param.value() {
-        Value::Null => ToSqlOutput::Borrowed(ValueRef::Null),
-        Value::Integer(number) => ToSqlOutput::Borrowed(ValueRef::Integer(number)),
-        Value::Text(std::borrow::Cow::Borrowed(text)) => text.into(),
-        Value::Text(std::borrow::Cow::Owned(text)) => text.into(),
-        Value::Bytes(bytes) => bytes.into(),
-    }))
+    params_from_iter(params.iter().map(|param| param.value()))
+}
+
+impl ToSql for Value<'_> {
+    fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+        match self {
+            Self::Null => ValueRef::Null,
+            Self::Integer(number) => ValueRef::Integer(*number),
+            Self::Text(text) => ValueRef::Text(text.as_bytes()),
+            Self::Bytes(bytes) => ValueRef::Blob(bytes),
+        }
+        .to_sql(assign)
+    }
 }
 
 fn value(stored: ValueRef<'_>) -> Option<Value<'_>> {
