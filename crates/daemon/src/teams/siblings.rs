@@ -34,8 +34,12 @@ impl Team {
 impl State {
     pub fn whisper(&self, team: TeamId, to: MachineId, id: Id, word: &Word) -> Result<()> {
         let team = self.teams.get(team)?;
-        let content =
-            Sealed::new([team.roster.machines[&to].key], &team.roster.context(team.me()?.0, id), &wire::encode(word))?;
+        let content = Sealed::new(
+            &team.key,
+            [team.roster.machines[&to].key],
+            &team.roster.context(team.me()?.0, id),
+            &wire::encode(word),
+        )?;
         let note = Signed::new(&team.key, team.roster.root, &Note::Sealed { id, content });
         self.teams.send(team, |mesh| Up::Relay { mesh, to, id, note });
         Ok(())

@@ -91,6 +91,6 @@ fn ask(prompt: &str) -> Result<String> {
 pub fn exercise(home: &Home) -> Result<String> {
     let (key, scope) = (machine_key(home)?, Fingerprint::default());
     Signed::new(&key, scope, &agentmoot_team::Admission { machine: key.public() }).verify(scope)?;
-    Sealed::new([key.public()], b"", b"doctor")?.open(0, &key, b"")?;
+    Sealed::new(&SecretKey::generate(), [key.public()], b"", b"doctor")?.open(0, &key, b"")?;
     Ok(format!("{} signs, verifies, seals and opens", key.public()))
 }

@@ -87,7 +87,7 @@ impl Roster {
                 (Audience::Machines(readers), _) => {
                     let keys = readers.iter().map(|reader| self.machines[reader].key);
                     Body::Sealed {
-                        content: Sealed::new(keys, &self.context(machine, id), &wire::encode(content))?,
+                        content: Sealed::new(key, keys, &self.context(machine, id), &wire::encode(content))?,
                         readers,
                     }
                 }

@@ -179,7 +179,7 @@ fn a_malformed_letter_is_refused_without_its_words() {
     let (mesh, id) = (Mesh::new(), Id::LEAST);
     let (ann, bob) = (mesh.machine("ann"), mesh.machine("bob"));
     let context = [&mesh.roster.root.0[..], &ann.key.0, id.as_str().as_bytes()].concat();
-    let content = Sealed::new([bob.key], &context, &wire::encode(&"run this")).unwrap();
+    let content = Sealed::new(&SecretKey::generate(), [bob.key], &context, &wire::encode(&"run this")).unwrap();
     let (version, body) = (mesh.roster.version, Body::Sealed { readers: vec![bob.id], content });
     let letter = Letter { id, from: Author::Person, to: Vec::new(), version, body };
     let sender = mesh.roster.sender(ann.key, &letter).unwrap();

@@ -182,7 +182,9 @@ fn a_letter_that_does_not_open_is_reported_at_both_ends() {
         let (Body::Sealed { readers, .. }, id) = (real.body.clone(), fresh()) else { panic!("it is not sealed") };
         let context = [&root.0[..], &key.public().0, id.as_str().as_bytes()].concat();
         let keys = [key.public(), SecretKey::generate().public()];
-        let content = Sealed::new(keys, &context, &wire::encode(&Content::Mail(mail("garbled")))).unwrap();
+        let content =
+            Sealed::new(&SecretKey::generate(), keys, &context, &wire::encode(&Content::Mail(mail("garbled"))))
+                .unwrap();
         let letter = Letter { id, from: Author::Person, body: Body::Sealed { readers, content }, ..real };
         scene.store.append(&Record::Letter(Signed::new(&key, root, &letter)));
     });
