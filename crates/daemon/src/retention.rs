@@ -11,11 +11,16 @@ use crate::writer::Effect;
 
 const INTERVAL: Span = Span::seconds(3600);
 /// Between two steps of a pass, so that pruning takes a small share of the writer.
-const PAUSE: Span = Span::millis(2);
+pub const PAUSE: Span = Span::millis(2);
 
 /// How far the pass under way has come.
 #[derive(Clone, Copy, Default)]
 pub struct Pass(Seq);
+
+/// Between two passes over what is kept for so long.
+pub fn interval(keep: Span) -> Span {
+    keep.clamp(Span::seconds(1), INTERVAL)
+}
 
 pub fn prune(state: &State, group: &mut Group) -> Effect {
     // A broken settings file stops this: the default might drop what the person asked to keep.
@@ -33,7 +38,7 @@ pub fn prune(state: &State, group: &mut Group) -> Effect {
             }
             Ok(next)
         })?;
-        Ok((next, settings.history.keep.clamp(Span::seconds(1), INTERVAL)))
+        Ok((next, interval(settings.history.keep)))
     });
     Box::new(move |state, committed| {
         let step = committed.clone().and(step).inspect_err(|error| tracing::warn!(%error, "history was not pruned"));

@@ -21,6 +21,7 @@ pub use self::describe::deed;
 pub use self::read::{list, verify};
 pub use self::refusals::flush;
 use crate::chores::Chore;
+use crate::retention;
 use crate::settings::Settings;
 use crate::state::State;
 use crate::writer::Effect;
@@ -119,7 +120,7 @@ pub fn prune(state: &mut State, group: &mut Group) -> Effect {
     });
     Box::new(move |state, _| {
         let pruned = pruned.inspect_err(|error| tracing::warn!(%error, "the audit trail was not pruned"));
-        let pause = if pruned == Ok(true) { Span::millis(2) } else { Span::seconds(3600) };
+        let pause = if pruned == Ok(true) { retention::PAUSE } else { retention::interval(keep) };
         state.chores.plan(Chore::PruneAudit, state.now + pause);
     })
 }

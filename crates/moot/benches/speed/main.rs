@@ -8,16 +8,18 @@ mod harness;
 mod hub;
 mod nats;
 mod operations;
+mod retention;
 mod traffic;
 mod wire;
 
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 5] = [
+const PARTS: [(&str, fn()); 6] = [
     ("traffic", traffic::run),
     ("hub", hub::run),
     ("links", footprint::links),
     ("idle", footprint::idle),
+    ("retention", retention::run),
     ("operations", operations::run),
 ];
 

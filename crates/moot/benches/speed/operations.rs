@@ -32,7 +32,8 @@ pub fn run() {
     alone("floor: start a process", RUNS, || assert!(fresh.command("/bin/true").status().unwrap().success()));
 
     let mut stages = machines.each_ref().map(Stage::set);
-    fill(large);
+    let (rate, slowest) = fill(large, BACKLOG);
+    println!("client crate: {rate:.0} posts a second; the slowest {WINDOW} took {} ms", slowest.as_millis());
     heading("milliseconds", ["fresh", "ten million"]);
     let mut compare = |what: &str, action: &dyn Fn(&mut Stage)| {
         row(what, by_turns(RUNS, |side| seconds(|| action(&mut stages[side])) * 1e3));
@@ -87,21 +88,22 @@ impl<'a> Stage<'a> {
     }
 }
 
-fn dial(machine: &Machine) -> Dial {
+pub fn dial(machine: &Machine) -> Dial {
     let project = agentmoot_host::current_project();
     let role = Role::Command { name: None, project, reader: Reader::Program, inside: None };
     Dial { home: Home::at(&machine.moot_home), role, starter: None }
 }
 
-fn post(number: usize) -> Send {
+pub fn post(number: usize) -> Send {
     Send::new("#build".parse().unwrap(), text(number))
 }
 
-fn fill(machine: &Machine) {
+/// Returns the posts a second, and the longest wait for a window of them.
+pub fn fill(machine: &Machine, count: usize) -> (f64, Duration) {
     let (sender, mut receiver) = agentmoot_client::link(dial(machine));
     let (began, mut slowest) = (Instant::now(), Duration::ZERO);
-    for first in (0..BACKLOG).step_by(WINDOW) {
-        let (window, sent) = (first..BACKLOG.min(first + WINDOW), Instant::now());
+    for first in (0..count).step_by(WINDOW) {
+        let (window, sent) = (first..count.min(first + WINDOW), Instant::now());
         for number in window.clone() {
             sender.call(&Input::of(&post(number)).unwrap(), Id::fresh(Timestamp::now()));
         }
@@ -112,8 +114,7 @@ fn fill(machine: &Machine) {
         }
         slowest = slowest.max(sent.elapsed());
     }
-    let rate = BACKLOG as f64 / began.elapsed().as_secs_f64();
-    println!("client crate: {rate:.0} posts a second; the slowest {WINDOW} took {} ms", slowest.as_millis());
+    (count as f64 / began.elapsed().as_secs_f64(), slowest)
 }
 
 /// Runs moot as the harness does, but with no polling between its end and the clock.
