@@ -77,6 +77,11 @@ impl Home {
         self.state.join("machine.key")
     }
 
+    /// A file for each `moot.toml` that the person trusts.
+    pub fn trusted(&self) -> PathBuf {
+        self.state.join("trusted")
+    }
+
     /// The ends of the audit trail, kept apart from the store that holds it.
     pub fn audit_head(&self) -> PathBuf {
         self.state.join("audit.head")

@@ -12,7 +12,7 @@ pub mod socket;
 pub use home::Home;
 pub use process::Process;
 pub use program::Program;
-pub use project::{branch_of, current_project, project_of};
+pub use project::{branch_of, checkout_of, current_project, project_of};
 
 use agentmoot_protocol::Name;
 

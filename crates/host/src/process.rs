@@ -1,5 +1,5 @@
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -52,8 +52,18 @@ impl Process {
 
     /// The processes whose command's name starts with this.
     pub fn named(start: &str) -> Vec<Self> {
-        let name = |pid| fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
-        all().map(|(process, _)| process).filter(|process| name(process.pid).starts_with(start)).collect()
+        all().map(|(process, _)| process).filter(|process| process.name().starts_with(start)).collect()
+    }
+
+    /// The processes that work in this folder, or below it.
+    pub fn within(folder: &Path) -> Vec<Self> {
+        let is_there = |process: &Self| process.folder().is_some_and(|its| its.starts_with(folder));
+        all().map(|(process, _)| process).filter(is_there).collect()
+    }
+
+    /// Its command's name.
+    pub fn name(self) -> String {
+        fs::read_to_string(format!("/proc/{}/comm", self.pid)).unwrap_or_default().trim_end().into()
     }
 
     /// A path that runs its binary, even after an upgrade has removed that.

@@ -20,6 +20,11 @@ pub fn branch_of(folder: &Path) -> Option<String> {
     Some(head.strip_prefix("ref: refs/heads/")?.trim().into())
 }
 
+/// The checkout that holds `folder`, and git's folder for it.
+pub fn checkout_of(folder: &Path) -> Option<(&Path, PathBuf)> {
+    checkout(folder).map(|checkout| (checkout, git_folder(checkout)))
+}
+
 fn checkout(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|folder| folder.join(".git").exists())
 }

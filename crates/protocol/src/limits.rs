@@ -99,6 +99,13 @@ pub const FRESH_CALL: Span = Span::seconds(10);
 /// How long the answer to a change is kept for a retry.
 pub const RETRY_WINDOW: Span = Span::days(1);
 
+/// A project's `moot.toml`, which its person has to read.
+pub const PLAN: usize = 256 * KIB;
+/// What `worktree diff` shows, and the largest file whose lines it compares.
+pub const PATCH: usize = 2 * MIB;
+/// Files that a message about a worktree names.
+pub const NAMED_FILES: usize = 5;
+
 /// A frame to or from a hub before the login.
 pub const HANDSHAKE_FRAME: usize = 4 * KIB;
 /// From a connection's first byte to its login.

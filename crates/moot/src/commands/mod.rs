@@ -15,6 +15,7 @@ mod serve;
 mod service;
 mod setup;
 mod statusline;
+mod worktrees;
 
 use std::process::ExitCode;
 
@@ -42,6 +43,10 @@ fn routes() -> Vec<Route> {
         printing(install::uninstall),
         printing(install::skill),
         own(doctor::doctor),
+        printing(worktrees::list),
+        printing(worktrees::diff),
+        printing(worktrees::remove),
+        printing(worktrees::trust),
         printing(key::key),
         printing(demo::demo),
         printing(learn::completions),

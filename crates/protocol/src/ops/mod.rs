@@ -21,6 +21,7 @@ pub mod setup;
 pub mod status;
 pub mod teams;
 pub mod wakes;
+pub mod worktrees;
 
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +44,7 @@ pub(crate) const FAMILIES: &[&[Entry]] = &[
     levels::ALL,
     launch::ALL,
     setup::ALL,
+    worktrees::ALL,
     config::ALL,
     daemon::ALL,
     serve::ALL,

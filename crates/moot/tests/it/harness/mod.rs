@@ -11,6 +11,7 @@
 mod agent;
 mod claude;
 mod clock;
+mod git;
 mod host;
 mod hub;
 mod machine;
@@ -20,6 +21,7 @@ mod wait;
 pub use self::agent::Agent;
 pub use self::claude::Claude;
 pub use self::clock::Clock;
+pub use self::git::Repository;
 pub use self::host::Host;
 pub use self::hub::{Hub, catch_up_all};
 pub use self::machine::{Machine, signal};

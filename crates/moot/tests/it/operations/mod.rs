@@ -18,6 +18,7 @@ mod setup;
 mod status;
 mod teams;
 mod wakes;
+mod worktrees;
 
 use std::path::Path;
 use std::{env, fs};

@@ -86,6 +86,10 @@ const RIGHTS: &str = "
     N N N N N F F  codex
     N N N N N F F  gemini
     N N N N N F F  opencode
+    N N N N N F F  trust
+    ~ ~ ~ ~ ~ F F  worktree list
+    ~ ~ ~ ~ ~ F F  worktree diff fix
+    ~ ~ ~ ~ ~ F F  worktree remove fix
     y y y y y F F  setup
     y y y y y F F  install --print
     y y y y y F F  uninstall --dry-run

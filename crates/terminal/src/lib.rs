@@ -1,0 +1,4 @@
+//! Where sessions run: terminals in tmux, and git worktrees.
+
+pub mod plan;
+pub mod worktree;
