@@ -14,6 +14,7 @@ mod setup;
 
 use agentmoot_protocol::hook::{Hook, Reply};
 use agentmoot_protocol::ops::setup::Check;
+use agentmoot_protocol::terminal::SPAWNED_BY;
 use agentmoot_protocol::wire::{Conversations, Origin, Ringing, Wake};
 use agentmoot_protocol::{Activity, Code, Result};
 
@@ -23,6 +24,24 @@ pub use self::permission::{Permission, tool_call};
 pub use self::setup::{Intent, Part, SIGNATURE, Setup, apply};
 
 pub const ALL: [&dyn Adapter; 4] = [&claude::Claude, &codex::Codex, &gemini::Gemini, &opencode::OpenCode];
+
+/// The variables by which clients mark what they start as one agent's.
+pub const MARKS: &[&str] = &[
+    "AI_AGENT",
+    "CLAUDECODE",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_MESSAGING_SOCKET",
+    "CLAUDE_CODE_MESSAGING_TOKEN",
+    "CLAUDE_CODE_SESSION_ATTENDED",
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_PID",
+    "CLAUDE_PROJECT_DIR",
+    "CODEX_SESSION_ID",
+    "CODEX_THREAD_ID",
+    "GEMINI_CLI",
+    "OPENCODE_PID",
+    "OPENCODE_SESSION_ID",
+];
 
 /// A tool that is in no list and does nothing. A call of it shows a server whose it is.
 pub const IDENTIFY: &str = "_identify";
@@ -135,7 +154,7 @@ pub fn named(name: &str) -> Result<&'static dyn Adapter> {
 
 /// The agent that this command runs inside, by the variables of any client.
 pub fn inside() -> Option<Origin> {
-    ALL.into_iter().find_map(Adapter::inside)
+    ALL.into_iter().find_map(Adapter::inside).or_else(|| variable(SPAWNED_BY).map(|_| Origin::default()))
 }
 
 /// A variable that is set and not empty.

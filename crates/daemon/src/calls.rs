@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use agentmoot_host::Process;
 use agentmoot_hub::{Actor, Group, Member, MemberId};
 use agentmoot_protocol::catalogue::{self, Spec};
 use agentmoot_protocol::render::Reader;
@@ -25,6 +26,8 @@ pub struct Caller {
     pub project: Option<Project>,
     /// An agent whose person has given it the `admin` toolset.
     pub administers: bool,
+    /// The front itself, unless a sandbox hides it.
+    pub process: Option<Process>,
 }
 
 impl Caller {
@@ -128,7 +131,7 @@ impl State {
         self.respond(front, &response(ticket, outcome, lent));
     }
 
-    fn decline(&mut self, front: FrontId, ticket: Ticket, spec: &'static Spec, error: Error) {
+    pub fn decline(&mut self, front: FrontId, ticket: Ticket, spec: &'static Spec, error: Error) {
         self.audit_refusal(front, spec, &error);
         self.answer(front, ticket, Err(error), Vec::new());
     }

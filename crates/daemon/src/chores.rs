@@ -36,6 +36,8 @@ pub enum Chore {
     Transmit,
     /// Go on with the calls that have awaited something for too long.
     Overdue,
+    /// Drop the viewers that ask no more, as any round does at its end.
+    Viewers,
     /// Decide again whether this agent's doorbell should ring.
     Attend(MemberId),
     /// Tell those who wait for this agent that it is idle or gone.
@@ -85,6 +87,7 @@ pub fn prepare(state: &mut State, group: &mut Group) -> Vec<Effect> {
         Chore::Announce => teams::announce(),
         Chore::Transmit => teams::refuse_unsendable(state, group),
         Chore::Overdue => then(State::resume_overdue),
+        Chore::Viewers => then(|_| {}),
         Chore::FollowUp(member) => mail::follow_up(state, group, member),
         Chore::Attend(member) => then(move |state| state.touched.extend([member])),
     });

@@ -19,6 +19,7 @@ mod overview;
 mod reader;
 mod retention;
 mod routes;
+mod sessions;
 pub mod settings;
 mod socket;
 mod start;

@@ -192,3 +192,14 @@ CREATE TABLE costs (
     tokens INTEGER NOT NULL,
     UNIQUE (minute, sender, channel, thread)
 ) STRICT;
+
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY,
+    record BLOB NOT NULL
+) STRICT;
+
+-- Where the person's sessions started. The latest has the highest id.
+CREATE TABLE recent_folders (
+    id INTEGER PRIMARY KEY,
+    folder TEXT NOT NULL UNIQUE
+) STRICT;

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use agentmoot_host::Process;
+use agentmoot_hub::Group;
 use agentmoot_protocol::limits;
 use agentmoot_protocol::wire::{self, Frames, Hello, Request, Response};
 use tokio::net::{UnixListener, UnixStream};
@@ -13,7 +14,9 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
 
 use crate::link::{LinkId, News};
+use crate::state::State;
 use crate::teams::enrol::Entered;
+use crate::writer::Effect;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FrontId(u64);
@@ -25,8 +28,12 @@ pub enum Job {
     Closed(FrontId),
     Link(LinkId, News),
     Entered(Box<Entered>),
+    /// From a thread that has done slow work for the writer.
+    Posted(Box<Errand>),
     Stop,
 }
+
+type Errand = dyn FnOnce(&State, &mut Group) -> Effect + Send;
 
 /// A front that has said hello.
 pub struct Newcomer {
@@ -70,6 +77,11 @@ impl Jobs {
     pub async fn send(&self, jobs: Vec<Job>, bytes: usize) -> Option<()> {
         let share = self.room.clone().acquire_many_owned(bytes as u32).await.ok();
         self.queue.send(Batch { jobs, _room: share }).ok()
+    }
+
+    /// The same for a plain thread, but never the writer's own.
+    pub fn post(&self, bytes: usize, job: impl FnOnce(&State, &mut Group) -> Effect + Send + 'static) {
+        self.runtime.block_on(self.send(vec![Job::Posted(Box::new(job))], bytes.min(limits::QUEUED_REQUESTS)));
     }
 
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {

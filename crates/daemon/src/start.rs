@@ -5,9 +5,8 @@ use std::os::unix::net::UnixListener;
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use agentmoot_host::{Home, file};
+use agentmoot_host::{Home, Program, file};
 use agentmoot_hub::{Db, Location, Store};
-use agentmoot_protocol::wire::Build;
 use agentmoot_protocol::{Code, Error, LOCAL, Result, limits};
 use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
@@ -26,14 +25,14 @@ pub struct Daemon {
 
 impl Daemon {
     /// Takes over the home, and this process's log output and file mode mask.
-    pub fn open(home: Home, build: Build) -> Result<Self> {
+    pub fn open(home: Home, program: Program) -> Result<Self> {
         agentmoot_host::keep_files_private();
         home.create()?;
         let lock = take_lock(&home)?;
         start_log(&home);
         let opened = Db::open(&Location::File(home.store()), &MIGRATIONS).and_then(|db| Store::open(db.into(), &LOCAL));
         let mut store = opened.inspect_err(|error| tracing::error!(%error, "cannot start"))?;
-        let state = State::load(&mut store, home.clone(), build)?;
+        let state = State::load(&mut store, home.clone(), program)?;
         // With the lock held, a socket file can only be a dead daemon's.
         let _ = fs::remove_file(home.socket());
         let listener = agentmoot_host::socket::listen(&home.socket());
@@ -48,6 +47,7 @@ impl Daemon {
         let (jobs, queue) = mpsc::channel();
         let jobs =
             socket::spawn(self.listener, jobs).map_err(|cause| Error::io("start the daemon's threads", cause))?;
+        self.state.adopt_sessions(jobs.clone());
         self.state.teams.connect(jobs);
         writer::run(&mut self.store, &mut self.state, &queue, &self.lock);
         if !file::is_deleted(&self.lock) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use agentmoot_host::Home;
+use agentmoot_host::{Home, Program};
 use agentmoot_hub::{Entry, Event, MemberId, Mesh, Roster, Store, members};
 use agentmoot_protocol::catalogue::Operation;
 use agentmoot_protocol::ops::daemon::DaemonStop;
@@ -20,6 +20,7 @@ use crate::calls::{Caller, Parked};
 use crate::chores::{Chore, Chores};
 use crate::guards::Guards;
 use crate::reader::Reader;
+use crate::sessions::Sessions;
 use crate::settings::{self, Settings};
 use crate::socket::{FrontId, Outlet};
 use crate::teams::Teams;
@@ -44,6 +45,7 @@ pub struct State {
     pub awaiting: HashMap<Id, Vec<(Timestamp, Parked)>>,
     pub prompts: Prompts,
     pub teams: Teams,
+    pub sessions: Sessions,
     pub audit: Audit,
     pub attention: Attention,
     /// Those in force, with the preset applied.
@@ -84,7 +86,7 @@ impl Front {
 }
 
 impl State {
-    pub fn load(store: &mut Store, home: Home, build: Build) -> Result<Self> {
+    pub fn load(store: &mut Store, home: Home, Program { path, build }: Program) -> Result<Self> {
         let now = Timestamp::now();
         if store.head() == Seq::START {
             store.change(now, |tx| {
@@ -125,6 +127,7 @@ impl State {
             parked: Vec::new(),
             awaiting: HashMap::new(),
             prompts: Prompts::load(&mesh)?,
+            sessions: Sessions::load(&mesh, path, now)?,
             audit: Audit::open(&mesh, &home, teams.salt)?,
             attention: Attention::default(),
             teams,
@@ -227,7 +230,9 @@ impl State {
         self.resume_parked();
         while let Some(member) = self.touched.pop_first() {
             vital(self.attend(member));
+            self.follow_into_session(member);
         }
+        self.settle_viewers();
         self.transmit();
         self.plan_attention();
         self.flush();

@@ -121,6 +121,7 @@ fn prepare(state: &State, group: &mut Group, job: Job) -> Effect {
         Job::Closed(front) => return agents::close(state, group, front),
         Job::Link(link, news) => return teams::hear(state, group, link, news),
         Job::Entered(entered) => return teams::enrol::entered(state, group, *entered),
+        Job::Posted(job) => return job(state, group),
         Job::Stop => return then(|state| state.stopping = true),
     };
     match request {

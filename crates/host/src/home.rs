@@ -72,6 +72,11 @@ impl Home {
         self.state.join("hub")
     }
 
+    /// The private tmux server's files, and the variables that sessions were given.
+    pub fn sessions(&self) -> PathBuf {
+        self.state.join("sessions")
+    }
+
     /// This machine's secret key.
     pub fn key(&self) -> PathBuf {
         self.state.join("machine.key")

@@ -1,13 +1,17 @@
+use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 use serde::{Deserialize, Serialize};
 
 /// One process, and never a later one that got the same id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Process {
     pub pid: u32,
     /// Stands for the boot and the moment within it.
@@ -63,7 +67,29 @@ impl Process {
 
     /// Its command's name.
     pub fn name(self) -> String {
-        fs::read_to_string(format!("/proc/{}/comm", self.pid)).unwrap_or_default().trim_end().into()
+        String::from_utf8_lossy(&fs::read(format!("/proc/{}/comm", self.pid)).unwrap_or_default()).trim_end().into()
+    }
+
+    /// The leader of the job that has its terminal.
+    pub fn foreground(self) -> Option<Self> {
+        Self::find(inspect(self.pid)?.1.foreground?)
+    }
+
+    /// The variables that it was started with.
+    pub fn environment(self) -> Option<Vec<(OsString, OsString)>> {
+        let block = fs::read(format!("/proc/{}/environ", self.pid)).ok().filter(|_| self.is_alive())?;
+        let pairs = block.split(|byte| *byte == 0).filter_map(|pair| {
+            let (key, value) = pair.split_at(pair.iter().position(|byte| *byte == b'=')?);
+            Some((OsStr::from_bytes(key).into(), OsStr::from_bytes(&value[1..]).into()))
+        });
+        Some(pairs.collect())
+    }
+
+    /// Its file mode mask.
+    pub fn umask(self) -> Option<u32> {
+        let status = fs::read(format!("/proc/{}/status", self.pid)).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        u32::from_str_radix(status.lines().find_map(|line| line.strip_prefix("Umask:"))?.trim(), 8).ok()
     }
 
     /// A path that runs its binary, even after an upgrade has removed that.
@@ -87,24 +113,40 @@ impl Process {
         fs::read_link(format!("/proc/{}/cwd", self.pid)).ok()
     }
 
+    /// Becomes readable when the process ends. `None` if it has, or if a sandbox refuses the call.
+    pub fn handle(self) -> Option<OwnedFd> {
+        pidfd_open(Pid::from_raw(self.pid as i32)?, PidfdFlags::empty()).ok().filter(|_| self.is_alive())
+    }
+
+    /// Gives it time to end, and then kills the group that it leads.
+    pub fn kill_group_after(self, grace: Duration) {
+        let deadline = Instant::now() + grace;
+        while self.is_alive() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        if let Some(group) = Pid::from_raw(self.pid as i32).filter(|_| self.is_alive()) {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+
     /// Blocks until the process has ended.
     pub fn await_exit(self) {
-        let handle = Pid::from_raw(self.pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        let handle = self.handle();
         while self.is_alive() {
             match &handle {
                 Some(handle) => drop(poll(&mut [PollFd::new(handle, PollFlags::IN)], None)),
-                // Some sandboxes refuse the call.
-                None => std::thread::sleep(std::time::Duration::from_millis(250)),
+                None => std::thread::sleep(Duration::from_millis(250)),
             }
         }
     }
 }
 
-/// The ids of a process's parent, and of the leaders of its group and session.
+/// The ids of a process's parent, and of the leaders of its group, its session and its terminal's job.
 struct Ties {
     parent: u32,
     group: u32,
     session: u32,
+    foreground: Option<u32>,
 }
 
 fn ancestry(pid: u32) -> impl Iterator<Item = (Process, Ties)> {
@@ -131,7 +173,7 @@ fn inspect(pid: u32) -> Option<(Process, Ties)> {
     // A killed process counts as gone at once, so that its successor is not refused its name.
     let (exiting, killed) = (number(9)? & 0x404 != 0, number(31)? & 0x100 != 0);
     let id = |field| number(field)?.try_into().ok();
-    let ties = Ties { parent: id(4)?, group: id(5)?, session: id(6)? };
+    let ties = Ties { parent: id(4)?, group: id(5)?, session: id(6)?, foreground: id(8) };
     (!exiting && !killed).then_some((Process { pid, started: *BOOT ^ number(22)? }, ties))
 }
 

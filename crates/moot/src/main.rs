@@ -17,7 +17,10 @@ use self::console::Console;
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
     let console = Console::new(&arguments);
-    let outcome = cli::parse(arguments).and_then(|invocation| run(invocation, &console));
+    let outcome = match &arguments[..] {
+        [_, flag, file] if flag == agentmoot_terminal::launch::FLAG => commands::sessions::launch(file.as_ref()),
+        _ => cli::parse(arguments).and_then(|invocation| run(invocation, &console)),
+    };
     outcome.unwrap_or_else(|error| console.fail(&error))
 }
 

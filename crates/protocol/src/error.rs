@@ -22,6 +22,8 @@ pub struct Error {
 pub enum Code {
     Usage,
     InvalidInput,
+    /// A variable that no process could be given.
+    InvalidEnv,
     TooLarge,
     NotFound,
     Ambiguous,

@@ -17,6 +17,7 @@ pub mod quote;
 pub mod rank;
 pub mod render;
 mod string_type;
+pub mod terminal;
 mod time;
 pub mod wire;
 

@@ -202,3 +202,43 @@ pub const HOOK_FIRST: Span = Span::millis(500);
 pub const AUDIT_DETAIL: usize = 2 * KIB;
 /// Entries in one answer of `audit list`.
 pub const AUDIT_PAGE: usize = 10_000;
+
+/// Sessions of one machine, dead ones too. tmux and the daemon each keep a file open for one that runs.
+pub const SESSIONS: usize = 500;
+/// One argument or variable of a session's command, which is what Linux takes.
+pub const ARGUMENT: usize = 128 * KIB - 1;
+/// The labels of one session.
+pub const METADATA: usize = 32;
+/// Folders that are remembered for a picker.
+pub const RECENT_FOLDERS: usize = 20;
+/// What one call types.
+pub const TYPED: usize = 64 * KIB;
+/// The longest line that Linux keeps whole for a program that does not read keys one by one.
+pub const BUFFERED_LINE: usize = 4095;
+/// How long a longer line waits for a program, such as a slow shell, to begin reading keys.
+pub const STARTING: Span = Span::seconds(6);
+/// The pause between a text and its Enter. Codex takes one within 120 ms for part of a paste.
+pub const BEFORE_ENTER: Span = Span::millis(250);
+/// The columns, and the rows, of a session. A screen with a style in every cell still fits in an answer.
+pub const SCREEN: u16 = 400;
+/// Lines that tmux keeps of a session, and that `capture` gives unasked.
+pub const CAPTURED_LINES: usize = 10_000;
+pub const USUAL_CAPTURE: usize = 200;
+/// How long tmux may stay silent before a query is given up.
+pub const TMUX: Span = Span::seconds(7);
+/// How long a call that needs tmux may take: one query that stalls ahead of it, and its own.
+pub const TERMINAL_CALL: Span = Span::seconds(20);
+/// Between two listings of the sessions: after news, while any prints, and while all are quiet.
+pub const SOON: Span = Span::millis(200);
+pub const PASS: Span = Span::seconds(1);
+pub const SLOW_PASS: Span = Span::seconds(15);
+/// How long a session stays active after its output, of which tmux keeps the time to the second.
+pub const QUIET: Span = Span::seconds(3);
+/// Between two readings of a screen that someone views.
+pub const FRAME: Span = Span::millis(50);
+/// How long a viewer keeps its viewport between two calls.
+pub const VIEWER_PAUSE: Span = Span::seconds(2);
+/// How long a new daemon holds calls about sessions for its first listing.
+pub const SURVEY: Span = Span::seconds(2);
+/// How long a session's program has to end after a hang-up, before it is killed.
+pub const HANG_UP: Span = Span::seconds(3);

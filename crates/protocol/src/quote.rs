@@ -83,11 +83,16 @@ pub fn printable(text: &str) -> String {
     out
 }
 
+/// The same, with no tag in it that a model would take for moot's.
+pub fn inert(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    defuse(&mut out, text, usize::MAX, true);
+    out
+}
+
 /// Someone's label, such as a role or a topic, on one line that is safe for any reader.
 pub fn label(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    defuse(&mut out, &text.split_whitespace().collect::<Vec<_>>().join(" "), usize::MAX, true);
-    out
+    inert(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
 /// The first `bytes` of a text, or a little less to end on a whole character.

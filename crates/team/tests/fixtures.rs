@@ -140,6 +140,7 @@ fn notes() -> String {
         model: None,
         project: None,
         branch: None,
+        session: None,
         title: None,
         summary: None,
         capabilities: vec!["rust".into()],

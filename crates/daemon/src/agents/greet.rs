@@ -32,12 +32,13 @@ pub fn greet(state: &State, group: &mut Group, newcomer: Newcomer) -> Effect {
         reader,
         project,
         administers: false,
+        process: lineage.first().copied(),
     };
     let is_server = matches!(hello.role, Role::Server { .. });
     let claims = is_server || matches!(hello.role, Role::Launcher { .. });
     let (identified, origin) = match hello.role {
         Role::Server { name, project, client, origin, administers } => {
-            let administers = administers && state.starters(&lineage).is_empty();
+            let administers = administers && !state.is_agents_doing(&lineage);
             let member = group
                 .change(|tx| attach(state, tx, name, &project, hold::server(&client, &lineage, origin)?, &lineage));
             (member.map(|member| Caller { administers, ..caller(member, Reader::Model, Some(project)) }), None)
@@ -150,7 +151,7 @@ fn command(
     // A command that was left in the background is still its agent's.
     let lineage = &[lineage, &lineage.first().map(|process| process.former_lineage()).unwrap_or_default()].concat();
     let is_shared = inside.is_none() && shared::is_above(&state.mesh, lineage)?;
-    let inside = inside.or_else(|| is_shared.then(Origin::default));
+    let inside = inside.or_else(|| (is_shared || state.spawner_above(lineage).is_some()).then(Origin::default));
     let known = inside.as_ref().and_then(|origin| state.agent_from(origin));
     let mut around = known.map_or_else(|| state.agents_above(lineage), |member| vec![member]);
     if known.is_none() && matches!(inside, Some(Origin { process: None, conversation: Some(_) })) {
@@ -231,7 +232,12 @@ impl State {
         self.caller(front).ok().map(|caller| caller.member).filter(|member| self.agents[member].server == Some(front))
     }
 
-    /// The agents from whose shell a server comes, and so not from the settings that its person wrote.
+    /// Whether an agent started a server, which so does not come from the settings that its person wrote.
+    pub(super) fn is_agents_doing(&self, lineage: &[Process]) -> bool {
+        self.spawner_above(lineage).is_some() || !self.starters(lineage).is_empty()
+    }
+
+    /// The agents from whose shell a server comes, or from a session that they spawned.
     pub(super) fn starters(&self, lineage: &[Process]) -> Vec<MemberId> {
         let is_above = |holder: &Holder| {
             let has_other_server = Some(&holder.server) != lineage.first() && holder.server.is_alive();
@@ -241,7 +247,9 @@ impl State {
                 && holder.launcher != Some(holder.server)
                 && above.into_iter().any(|process| holder.host == Some(*process))
         };
-        self.holders().filter(|(_, holder)| is_above(holder)).map(|(member, _)| member).collect()
+        let spawner = self.spawner_above(lineage).and_then(|spawner| spawner.member);
+        let above = self.holders().filter(|(_, holder)| is_above(holder)).map(|(member, _)| member);
+        above.chain(spawner.filter(|member| self.agents.contains_key(member))).collect()
     }
 
     /// The agents of the nearest client process that `lineage` descends from.

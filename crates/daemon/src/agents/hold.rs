@@ -67,7 +67,10 @@ pub fn attach(
         record.holder.as_ref().is_some_and(|old| old.sole && old.host.is_some_and(|host| outer.contains(&host)))
     };
     let starters = state.starters(lineage);
-    if name.is_some() && matches!(claim, Claim::Return(_)) && (!starters.is_empty() || known.iter().any(is_inside)) {
+    if name.is_some()
+        && matches!(claim, Claim::Return(_))
+        && (state.is_agents_doing(lineage) || known.iter().any(is_inside))
+    {
         return Err(impersonation());
     }
     let old = |member| state.agents[&member].record.clone();

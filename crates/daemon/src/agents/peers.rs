@@ -92,6 +92,7 @@ impl State {
             self.teams.all.values().filter_map(|team| Some(team.channels_of(self.peer_in(team, member.id)?, true)));
         Ok(Peer {
             posture: Some(self.agent(member.id)?.record.posture).filter(|posture| *posture != Default::default()),
+            session: self.session_of(member.id).and_then(|id| self.name_of_session(id)),
             sent: mailbox.counters.sent,
             received: mailbox.counters.received,
             channels: channels.chain(teams.flatten()).collect(),

@@ -48,6 +48,7 @@ pub fn hook(
                     reader: Reader::Model,
                     project: None,
                     administers: false,
+                    process: None,
                 };
                 state.fronts.entry(front).and_modify(|front| front.caller = Ok(caller.into()));
             }

@@ -23,7 +23,7 @@ pub fn run(context: &Context, op: DaemonRun) -> Result<ExitCode> {
         return started.map(|_| ExitCode::SUCCESS).map_err(|cause| Error::io("start the daemon", cause));
     }
     let running = running(std::process::id(), &program.build, &home);
-    let daemon = Daemon::open(home, program.build)?;
+    let daemon = Daemon::open(home, program)?;
     // Whoever started it may have gone by now.
     let _ = context.console.print(&running);
     daemon.serve().map(|()| ExitCode::SUCCESS)

@@ -11,6 +11,7 @@ use agentmoot_protocol::ops::setup::{Action, Check, Diagnosis, Doctor, Verdict};
 use agentmoot_protocol::ops::teams::{MeshStatus, StatusOfMeshes};
 use agentmoot_protocol::render::count;
 use agentmoot_protocol::{Code, Error, Result, Span};
+use agentmoot_terminal::Tmux;
 
 use super::Context;
 use super::install::{find_client, is_present, setup};
@@ -42,6 +43,7 @@ fn everything(context: &Context) -> Result<Vec<Check>> {
     }
     checks.extend([
         Check::of("daemon", daemon(context, &home)),
+        Check::of("tmux", Tmux::find(std::env::var_os("PATH").as_deref()).map(|(_, version)| version)).mild(),
         Check::of("settings", Settings::load(&home).map(|_| home.config().display().to_string())),
         Check::of("file modes", modes(&home)),
         Check::of(
@@ -112,7 +114,7 @@ fn modes(home: &Home) -> Result<String> {
     let folder = home.folder();
     let entries = fs::read_dir(folder).map_err(|cause| Error::io(format_args!("read {}", folder.display()), cause))?;
     let is_moots = |entry: &fs::DirEntry| {
-        ["moot.db", "search.db", "daemon.", "machine.key", "audit.head"]
+        ["moot.db", "search.db", "daemon.", "machine.key", "audit.head", "sessions"]
             .iter()
             .any(|start| entry.file_name().to_string_lossy().starts_with(start))
     };

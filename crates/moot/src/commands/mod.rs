@@ -13,6 +13,7 @@ mod prove_wake;
 mod questions;
 mod serve;
 mod service;
+pub mod sessions;
 mod setup;
 mod statusline;
 mod worktrees;
@@ -35,6 +36,7 @@ fn routes() -> Vec<Route> {
         own(launch::launch::<1>),
         own(launch::launch::<2>),
         own(launch::launch::<3>),
+        own(sessions::attach),
         printing(statusline::statusline),
         printing(setup::setup),
         printing(service::install),

@@ -65,7 +65,8 @@ fn systemd(setup: &Setup) -> String {
     format!(
         "# {SIGNATURE}; `moot daemon uninstall` removes it.\n\
          [Unit]\nDescription=moot daemon\n\n\
-         [Service]\nExecStart={} daemon run\n{}Restart=on-abnormal\n\n\
+         [Service]\nExecStart={} daemon run\n{}Restart=on-abnormal\n\
+         # Sessions outlive the daemon.\nKillMode=process\n\n\
          [Install]\nWantedBy=default.target\n",
         quoted(&setup.program),
         home.unwrap_or_default(),

@@ -76,6 +76,9 @@ pub struct Peer {
     pub model: Option<String>,
     pub project: Option<String>,
     pub branch: Option<String>,
+    /// The name of the session that it runs in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<Name>,
     pub title: Option<String>,
     pub summary: Option<String>,
     pub capabilities: Vec<String>,
@@ -115,6 +118,7 @@ impl Peer {
             model: None,
             project: None,
             branch: None,
+            session: None,
             title: None,
             summary: None,
             capabilities: Vec::new(),
@@ -148,6 +152,7 @@ impl Peer {
             .hidden
             .then(|| "hidden".into())
             .into_iter()
+            .chain(self.session.as_ref().map(|session| format!("session {session}")))
             .chain(self.posture.map(|posture| format!("posture {posture}")))
             .chain(channels)
             .chain(words)

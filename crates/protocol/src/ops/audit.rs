@@ -35,6 +35,7 @@ pub enum AuditKind {
     Setting,
     Wakes,
     Alarm,
+    Session,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]

@@ -17,6 +17,7 @@ pub mod mail;
 pub mod members;
 pub mod moderation;
 pub mod serve;
+pub mod sessions;
 pub mod setup;
 pub mod status;
 pub mod teams;
@@ -42,6 +43,7 @@ pub(crate) const FAMILIES: &[&[Entry]] = &[
     teams::ALL,
     members::ALL,
     levels::ALL,
+    sessions::ALL,
     launch::ALL,
     setup::ALL,
     worktrees::ALL,

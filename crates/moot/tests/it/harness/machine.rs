@@ -142,14 +142,29 @@ impl Machine {
 
     /// The process behind the socket, even if it is stopped.
     pub fn daemon(&self) -> Option<Process> {
-        let stream = agentmoot_host::socket::connect(&Home::at(&self.moot_home).socket()).ok()?;
-        Process::find(rustix::net::sockopt::socket_peercred(stream).ok()?.pid.as_raw_pid() as u32)
+        listener(&Home::at(&self.moot_home).socket())
     }
+
+    /// The tmux server that runs its sessions.
+    pub fn tmux(&self) -> Option<Process> {
+        listener(&Home::at(&self.moot_home).sessions().join("tmux.sock"))
+    }
+
+    /// Kills that server and what it started, as a power cut would.
+    pub fn end_terminals(&self) {
+        let processes = self.tmux().into_iter().flat_map(|tmux| [vec![tmux], tmux.children()].concat());
+        processes.for_each(|process| signal(process, Signal::KILL));
+    }
+}
+
+fn listener(socket: &Path) -> Option<Process> {
+    Process::find(agentmoot_host::socket::peer(&agentmoot_host::socket::connect(socket).ok()?)?)
 }
 
 impl Drop for Machine {
     fn drop(&mut self) {
         self.daemon().into_iter().for_each(|daemon| signal(daemon, Signal::KILL));
+        self.end_terminals();
         if std::thread::panicking() {
             eprintln!(
                 "=== daemon.log ===\n{}",

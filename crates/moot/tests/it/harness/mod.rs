@@ -16,6 +16,7 @@ mod host;
 mod hub;
 mod machine;
 mod run;
+mod sessions;
 mod wait;
 
 pub use self::agent::Agent;

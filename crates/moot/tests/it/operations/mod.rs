@@ -14,6 +14,7 @@ mod mail;
 mod members;
 mod moderation;
 mod serve;
+mod sessions;
 mod setup;
 mod status;
 mod teams;

@@ -82,6 +82,16 @@ const RIGHTS: &str = "
     y y y y y F F  key
     y y y y y F F  config get
     y y y y y F F  config set history.keep 90d
+    N N N N N ~ ~  spawn -- nosuch
+    y y y y y y y  sessions
+    N N N N N N N  capture nosuch
+    N N N N N F F  type nosuch x
+    N N N N N F F  attach nosuch
+    N N N N N N N  kill nosuch
+    y y y y y F F  resume
+    y y y y y F F  session watch
+    N N N N N F F  session view nosuch
+    y y y y y F F  session folders
     N N N N N F F  claude
     N N N N N F F  codex
     N N N N N F F  gemini
