@@ -101,7 +101,7 @@ impl Launch {
                 return wire::decode(&bytes);
             }
             if Instant::now() > deadline {
-                return Err(Code::Timeout.error("the command was never handed over", "`moot resume` starts it."));
+                return Err(Code::Timeout.error("the command was never handed over", "`moot resume NAME` starts it."));
             }
             std::thread::sleep(Duration::from_millis(2));
         }

@@ -71,6 +71,15 @@ pub fn mask(text: &str) -> Cow<'_, str> {
     if from == 0 { text.into() } else { (masked + &text[from..]).into() }
 }
 
+/// The same for the strings of a JSON text that are `NAME=TOKEN`. Masking more could hide a command from
+/// the person who approves it.
+pub fn mask_variables(json: &str) -> String {
+    let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+    let is_variable = |text: &str| text.split_once('=').is_some_and(|(name, value)| is_plain(name) && is_plain(value));
+    let parts = json.split('"').map(|part| if is_variable(part) { mask(part) } else { part.into() });
+    parts.collect::<Vec<_>>().join("\"")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,7 +8,7 @@ use agentmoot_protocol::ops::approvals::{Grant, GrantAdd, GrantList, GrantRemove
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::{Code, Kind, Result, Seq, Span, Target};
 
-use super::{Request, latest};
+use super::{Request, credentials, latest};
 use crate::calls::Call;
 use crate::state::State;
 
@@ -25,6 +25,7 @@ pub fn admit(state: &State, group: &mut Group, call: &Call, input: &[u8]) -> Res
     }
     let arguments = (catalogue::entry(spec.name)?.arguments_to_json)(input)?;
     let key = state.keyed_id(member, &format!("run {} {:?} {arguments}", spec.name, call.mesh));
+    let arguments = credentials::mask_variables(&arguments);
     let waiting = group.change(|tx| {
         let note = |how| Note::new(AuditKind::Grant, state.actor(member), spec.name, how);
         let sql = "SELECT member FROM grants WHERE family = ?1 AND member IN (?2, ?3)";

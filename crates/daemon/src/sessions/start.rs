@@ -6,7 +6,7 @@
 //! 4. The writer records it. If that fails, the terminal is closed again.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agentmoot_host::{Home, Process};
 use agentmoot_hub::{Group, MemberId};
@@ -26,8 +26,10 @@ use crate::writer::Effect;
 #[derive(Clone)]
 pub struct Starter {
     pub member: MemberId,
-    /// The command whose environment and folder it gets. Without one, it gets the daemon's.
+    /// The process whose environment it gets. Without one, it gets the daemon's.
     pub process: Option<Process>,
+    /// Where a relative path starts.
+    pub folder: Option<PathBuf>,
 }
 
 struct Plan {
@@ -73,7 +75,7 @@ impl State {
             let problem = format!("there are {} sessions, which is the limit", limits::SESSIONS);
             return Err(Code::TooLarge.error(problem, "Dismiss some with `moot kill`; dead ones count."));
         }
-        let cwd = starter.process.and_then(Process::folder).unwrap_or_default().join(op.cwd.as_deref().unwrap_or("."));
+        let cwd = starter.folder.clone().unwrap_or_default().join(op.cwd.as_deref().unwrap_or("."));
         if cwd.is_relative() {
             return Err(Code::InvalidInput.error("the daemon cannot see your folder", "Give --cwd an absolute path."));
         }

@@ -21,7 +21,7 @@ impl State {
                 keeper.capture(id, lines.unwrap_or(limits::USUAL_CAPTURE)).map_err(|error| match error.code {
                     Code::NotFound => Code::Unavailable.error(
                         "the session's terminal is gone, and its output with it",
-                        "`moot resume` starts it again.",
+                        "`moot resume NAME` starts it again.",
                     ),
                     _ => error,
                 })?;

@@ -9,17 +9,19 @@ mod hub;
 mod nats;
 mod operations;
 mod retention;
+mod sessions;
 mod traffic;
 mod wire;
 
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("traffic", traffic::run),
     ("hub", hub::run),
     ("links", footprint::links),
     ("idle", footprint::idle),
     ("retention", retention::run),
+    ("sessions", sessions::run),
     ("operations", operations::run),
 ];
 

@@ -17,6 +17,7 @@ mod operations;
 mod prompts;
 mod real;
 mod searching;
+mod sessions;
 mod status;
 mod storage;
 mod teams;

@@ -278,7 +278,7 @@ pub struct Typed {
 impl Render for Typed {
     fn render(&self, page: &mut Page) {
         if self.ignored {
-            page.line("Nothing was typed: the session is dead. `moot resume` starts it again.");
+            page.line("Nothing was typed: the session is dead. `moot resume NAME` starts it again.");
         }
     }
 }

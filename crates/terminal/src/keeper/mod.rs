@@ -3,6 +3,8 @@
 //! A **pass** is one listing of all. There is one a second while any terminal prints or has someone
 //! attached. A quiet terminal is armed instead, and the end of a process rings too.
 
+#[cfg(test)]
+mod tests;
 mod typing;
 mod views;
 

@@ -47,7 +47,7 @@ impl Multiplexer for Tmux {
     }
 
     fn label(&mut self, id: Id) -> Result<Vec<u8>> {
-        let said = self.run(&format!("show -v -t ={id}: @label\n"))?;
+        let said = self.run(&format!("show -qv -t ={id}: @label\n"))?;
         HEXLOWER.decode(said.trim().as_bytes()).map_err(Error::internal)
     }
 

@@ -42,9 +42,12 @@ impl Tmux {
     pub fn find(path: Option<&OsStr>) -> Result<(PathBuf, String)> {
         let binary = launch::find(BINARY, path, Path::new("/"))
             .ok_or_else(|| Code::Unavailable.error("sessions need tmux, and there is none on your PATH", INSTALL))?;
-        let (_, said) = converse(Command::new(&binary).arg("-V").env_clear(), "")
+        let (runs, said) = converse(Command::new(&binary).arg("-V").env_clear(), "")
             .map_err(|cause| Error::io(format_args!("run {}", binary.display()), cause))?;
         let version = quote::label(quote::start(&said, 80));
+        if !runs {
+            return Err(Code::Unavailable.error(format!("{} does not run: {version:?}", binary.display()), INSTALL));
+        }
         if is_too_old(&version) {
             return Err(
                 Code::Unavailable.error(format!("{} is {version}, which is too old", binary.display()), INSTALL)

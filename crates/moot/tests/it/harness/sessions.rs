@@ -39,6 +39,14 @@ impl Machine {
         let capture = || self.moot("capture --lines 10000").arg(name).text();
         wait_for(&format!("{name} to print {text:?}"), || Some(capture()).filter(|output| output.contains(text)))
     }
+
+    /// tmux itself, on the server that runs its sessions.
+    pub fn own_tmux(&self, line: &str) -> Run<'_> {
+        let mut command = self.command("tmux");
+        command.current_dir(self.moot_home.join("sessions")).args(["-N", "-S", "tmux.sock"]);
+        command.args(shlex::split(line).expect("quotes are closed"));
+        Run::new(self, command)
+    }
 }
 
 impl Run<'_> {

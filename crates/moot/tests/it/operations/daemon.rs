@@ -118,6 +118,8 @@ fn daemon_install_writes_an_enabled_unit_that_daemon_uninstall_removes() {
     ExecStart="[moot]" daemon run
     Environment="MOOT_HOME=[tmp]/moot"
     Restart=on-abnormal
+    # Sessions outlive the daemon.
+    KillMode=process
 
     [Install]
     WantedBy=default.target

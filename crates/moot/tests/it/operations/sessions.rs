@@ -161,7 +161,7 @@ fn type_is_literal_and_a_newline_is_enter() {
     machine.moot("type api last! --key BSpace --key enter --key C-d").text();
     machine.await_session("api", "status", "dead");
     assert_eq!(fs::read_to_string(machine.home.join("typed")).unwrap(), format!("{text}from a file\nlast\n"));
-    assert_snapshot!(machine.moot("type api more").text(), @"Nothing was typed: the session is dead. `moot resume` starts it again.");
+    assert_snapshot!(machine.moot("type api more").text(), @"Nothing was typed: the session is dead. `moot resume NAME` starts it again.");
     let too_long = machine.moot("type api -").stdin("x".repeat(70_000)).refusal();
     let others = ["type api --key Entre", "type web x"].map(|line| machine.moot(line).refusal());
     assert_snapshot!(format!("{too_long}\n{}", others.join("\n")), @r#"
@@ -210,7 +210,7 @@ fn resume_brings_back_what_a_reboot_took_with_its_variables() {
     assert_eq!(column(&machine.moot("sessions").json()["sessions"], "status"), ["dead"; 3]);
     assert_snapshot!(machine.moot("capture api").refusal(), @r"
     unavailable: the session's terminal is gone, and its output with it
-    `moot resume` starts it again.
+    `moot resume NAME` starts it again.
     ");
 
     fs::remove_dir(machine.folder("web")).unwrap();

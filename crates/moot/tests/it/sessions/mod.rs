@@ -1,0 +1,5 @@
+//! Sessions in real tmux, beyond what each operation answers.
+
+mod agents;
+mod exactness;
+mod survival;
