@@ -13,6 +13,7 @@ mod channels;
 mod chores;
 mod guards;
 mod history;
+mod jobs;
 mod link;
 mod mail;
 mod overview;

@@ -1,39 +1,20 @@
 //! The daemon's Unix socket: frames in, frames out, and nothing of what they mean.
 
 use std::io::{self, ErrorKind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use agentmoot_host::Process;
-use agentmoot_hub::Group;
 use agentmoot_protocol::limits;
 use agentmoot_protocol::wire::{self, Frames, Hello, Request, Response};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::task::AbortHandle;
+use tokio::sync::Notify;
 
-use crate::link::{LinkId, News};
-use crate::state::State;
-use crate::teams::enrol::Entered;
-use crate::writer::Effect;
+use crate::jobs::{Job, Jobs};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FrontId(u64);
-
-/// What the writer is asked to do, in the order that it happened on each connection.
-pub enum Job {
-    Opened(Box<Newcomer>),
-    Request(FrontId, Request),
-    Closed(FrontId),
-    Link(LinkId, News),
-    Entered(Box<Entered>),
-    /// From a thread that has done slow work for the writer.
-    Posted(Box<Errand>),
-    Stop,
-}
-
-type Errand = dyn FnOnce(&State, &mut Group) -> Effect + Send;
 
 /// A front that has said hello.
 pub struct Newcomer {
@@ -44,70 +25,20 @@ pub struct Newcomer {
     pub hello: Hello,
 }
 
-/// The jobs of one read travel together, so that a burst shares a commit.
-pub struct Batch {
-    pub jobs: Vec<Job>,
-    /// Their share of [`limits::QUEUED_REQUESTS`].
-    _room: Option<OwnedSemaphorePermit>,
-}
-
-impl From<Job> for Batch {
-    fn from(job: Job) -> Self {
-        Self { jobs: vec![job], _room: None }
-    }
-}
-
-impl Job {
-    /// Whether what it writes may be lost to a power cut, since a hub would send it again.
-    pub fn is_hasty(&self) -> bool {
-        matches!(self, Self::Link(_, News::Run(run)) if !run.has_deeds)
-    }
-}
-
-/// The way to the writer, for tasks on the socket's thread.
-#[derive(Clone)]
-pub struct Jobs {
-    queue: mpsc::Sender<Batch>,
-    room: Arc<Semaphore>,
-    runtime: tokio::runtime::Handle,
-}
-
-impl Jobs {
-    /// Waits while the writer is too far behind. `None` if it has ended.
-    pub async fn send(&self, jobs: Vec<Job>, bytes: usize) -> Option<()> {
-        let share = self.room.clone().acquire_many_owned(bytes as u32).await.ok();
-        self.queue.send(Batch { jobs, _room: share }).ok()
-    }
-
-    /// The same for a plain thread, but never the writer's own.
-    pub fn post(&self, bytes: usize, job: impl FnOnce(&State, &mut Group) -> Effect + Send + 'static) {
-        self.runtime.block_on(self.send(vec![Job::Posted(Box::new(job))], bytes.min(limits::QUEUED_REQUESTS)));
-    }
-
-    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
-        self.runtime.spawn(task).abort_handle()
-    }
-}
-
-/// Serves the socket on a thread of its own, until the process ends.
-pub fn spawn(listener: std::os::unix::net::UnixListener, queue: mpsc::Sender<Batch>) -> io::Result<Jobs> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let context = runtime.enter();
-    let room = Arc::new(Semaphore::new(limits::QUEUED_REQUESTS));
-    let jobs = Jobs { queue: queue.clone(), room, runtime: runtime.handle().clone() };
+/// Serves the socket, and turns the signals that ask for an end into jobs.
+pub fn listen(listener: std::os::unix::net::UnixListener, jobs: &Jobs) -> io::Result<()> {
+    let _context = jobs.enter();
     listener.set_nonblocking(true)?;
-    runtime.spawn(accept(UnixListener::from_std(listener)?, jobs.clone()));
+    jobs.spawn(accept(UnixListener::from_std(listener)?, jobs.clone()));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Once this is handled, a limit on file size fails a write like a full disk, and kills nothing.
     drop(signal(SignalKind::from_raw(agentmoot_host::FILE_TOO_LARGE))?);
-    drop(context);
-    let stop_on_signal = async move {
-        loop {
-            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-            let _ = queue.send(Job::Stop.into());
-        }
-    };
-    std::thread::Builder::new().name("socket".into()).spawn(move || runtime.block_on(stop_on_signal)).map(|_| jobs)
+    let stopper = jobs.clone();
+    jobs.spawn(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        stopper.send(vec![Job::Stop], 0).await;
+    });
+    Ok(())
 }
 
 async fn accept(listener: UnixListener, jobs: Jobs) {
@@ -132,7 +63,7 @@ async fn serve(front: FrontId, stream: UnixStream, jobs: Jobs) -> Option<()> {
         _ = read(front, lineage, &outlet, &jobs) => {}
         () = outlet.drain() => {}
     }
-    jobs.queue.send(Job::Closed(front).into()).ok()
+    jobs.send(vec![Job::Closed(front)], 0).await
 }
 
 async fn read(front: FrontId, lineage: Vec<Process>, outlet: &Arc<Outlet>, jobs: &Jobs) -> Option<()> {
@@ -201,7 +132,7 @@ impl Outlet {
         }
     }
 
-    /// Writes what the socket takes now, and leaves the rest to the socket's thread.
+    /// Writes what the socket takes now, and leaves the rest to the connection's task.
     pub fn flush(&self) {
         let mut unsent = self.unsent();
         while !unsent.bytes.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::net::UnixListener;
-use std::sync::{Mutex, mpsc};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use agentmoot_host::{Home, Program, file};
@@ -12,6 +12,7 @@ use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
 
+use crate::jobs::Queue;
 use crate::state::State;
 use crate::{MIGRATIONS, socket, writer};
 
@@ -44,18 +45,19 @@ impl Daemon {
     /// Serves until it is told to stop, or a newer binary asks for its place.
     pub fn serve(mut self) -> Result<()> {
         tracing::info!(pid = std::process::id(), version = %self.state.build.version, "started");
-        let (jobs, queue) = mpsc::channel();
-        let jobs =
-            socket::spawn(self.listener, jobs).map_err(|cause| Error::io("start the daemon's threads", cause))?;
+        let opened =
+            Queue::open().and_then(|(queue, jobs)| socket::listen(self.listener, &jobs).map(|()| (queue, jobs)));
+        let (mut queue, jobs) = opened.map_err(|cause| Error::io("serve the daemon's socket", cause))?;
         self.state.adopt_sessions(jobs.clone());
         self.state.teams.connect(jobs);
-        writer::run(&mut self.store, &mut self.state, &queue, &self.lock);
+        writer::run(&mut self.store, &mut self.state, &mut queue, &self.lock);
         if !file::is_deleted(&self.lock) {
             let _ = fs::remove_file(self.state.home.socket());
         }
         self.state.say_bye();
         // The store closes before the lock is released, so that a successor has it alone.
         drop((self.state, self.store));
+        queue.close();
         Ok(())
     }
 }

@@ -10,7 +10,6 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::sync::mpsc::Receiver;
 use std::time::Instant;
 
 use agentmoot_host::file;
@@ -18,7 +17,7 @@ use agentmoot_hub::{Group, Store};
 use agentmoot_protocol::wire::Request;
 use agentmoot_protocol::{Activity, Result, Timestamp, limits};
 
-use crate::socket::{Batch, Job};
+use crate::jobs::{Job, Queue};
 use crate::state::State;
 use crate::{agents, approvals, calls, chores, teams, wake};
 
@@ -30,15 +29,12 @@ pub fn then(effect: impl FnOnce(&mut State) + 'static) -> Effect {
     Box::new(|state, _| effect(state))
 }
 
-pub fn run(store: &mut Store, state: &mut State, queue: &Receiver<Batch>, lock: &File) {
+pub fn run(store: &mut Store, state: &mut State, queue: &mut Queue, lock: &File) {
     let mut waiting = await_servers(store, state, queue);
     while !state.stopping {
         if waiting.is_empty() {
-            let batch = match state.next_deadline() {
-                Some(deadline) => queue.recv_timeout((deadline - Timestamp::now()).into()).ok(),
-                None => queue.recv().ok(),
-            };
-            waiting.extend(batch.into_iter().flat_map(|batch| batch.jobs));
+            let limit = state.next_deadline().map(|deadline| (deadline - Timestamp::now()).into());
+            waiting.extend(queue.wait(limit).into_iter().flatten());
         }
         // Whatever it accepted now would go to a file that no other daemon can open.
         if file::is_deleted(lock) {
@@ -46,7 +42,7 @@ pub fn run(store: &mut Store, state: &mut State, queue: &Receiver<Batch>, lock: 
         }
         round(store, state, |in_haste| {
             if waiting.is_empty() {
-                waiting.extend(queue.try_recv().ok()?.jobs);
+                waiting.extend(queue.ready()?);
             }
             waiting.pop_front_if(|job| !in_haste || job.is_hasty())
         });
@@ -60,7 +56,7 @@ pub fn run(store: &mut Store, state: &mut State, queue: &Receiver<Batch>, lock: 
 /// Gives the servers of the last daemon a moment to say hello again, and returns the calls that came
 /// meanwhile. Answered sooner, those would find running agents offline, and their last pushes unknown.
 /// The teams get the same moment to catch up, or their newest members would be unknown.
-fn await_servers(store: &mut Store, state: &mut State, queue: &Receiver<Batch>) -> VecDeque<Job> {
+fn await_servers(store: &mut Store, state: &mut State, queue: &mut Queue) -> VecDeque<Job> {
     let (expected, deadline) = (state.with_running_server(), Instant::now() + limits::RECONNECTING.into());
     let mut held = VecDeque::new();
     while !state.stopping
@@ -68,9 +64,9 @@ fn await_servers(store: &mut Store, state: &mut State, queue: &Receiver<Batch>) 
             || state.teams.is_connecting()
             || state.prompts.expects_fronts())
         && let Some(left) = deadline.checked_duration_since(Instant::now())
-        && let Ok(batch) = queue.recv_timeout(left)
+        && let Some(jobs) = queue.wait(Some(left))
     {
-        for job in batch.jobs {
+        for job in jobs {
             if matches!(job, Job::Request(_, Request::Call(_) | Request::Cancel { .. }) | Job::Closed(_)) {
                 held.push_back(job);
             } else {
@@ -102,9 +98,9 @@ fn round(store: &mut Store, state: &mut State, mut next: impl FnMut(bool) -> Opt
     let committed = state.audit_entries(&mut group).and_then(|()| group.commit());
     let committed = committed.inspect_err(|error| tracing::error!(%error, "cannot commit"));
     state.read_clock();
-    state.anchor_audit(is_durable);
     state.reload_teams();
     let committed = committed.map(|entries| state.follow(entries));
+    state.anchor_audit(is_durable);
     if effects.len() > chores {
         state.plan_announcement();
     }

@@ -21,7 +21,7 @@ use tokio_tungstenite::tungstenite::Message;
 use self::backoff::{Backoff, Retry};
 pub use self::dial::{Connection, Voice};
 pub use self::pages::{Item, Run};
-use crate::socket::{Job, Jobs};
+use crate::jobs::{Job, Jobs};
 
 /// Tells a link's news from that of one which it has replaced.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -10,7 +10,7 @@ use agentmoot_terminal::{Life, News};
 use super::record::{End, Record};
 use super::{ANY, Entry};
 use crate::chores::Chore;
-use crate::socket::Jobs;
+use crate::jobs::Jobs;
 use crate::state::State;
 use crate::writer::{Effect, then};
 

@@ -23,7 +23,7 @@ use agentmoot_terminal::{Desk, Keeper, Life, Tmux};
 use self::inhabitants::Whereabouts;
 use self::record::Record;
 use self::viewers::Viewers;
-use crate::socket::Jobs;
+use crate::jobs::Jobs;
 use crate::state::State;
 
 /// Where a verb's outcome goes, on the writer's thread.

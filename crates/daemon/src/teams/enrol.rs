@@ -19,8 +19,8 @@ use agentmoot_team::{Act, Admission, Deed, Enrolment, Invitation, Scope, Terms};
 use super::errands::Plan;
 use super::{Membership, Team, TeamId, machine_key};
 use crate::calls::{Call, Progress, Step};
+use crate::jobs::Job;
 use crate::link::{Connection, Voice, silent};
-use crate::socket::Job;
 use crate::state::State;
 use crate::writer::Effect;
 

@@ -47,8 +47,8 @@ pub use self::siblings::Asked;
 pub use self::stored::{Membership, machine_key};
 pub use self::survey::Survey;
 pub use self::transmit::refuse_unsendable;
+use crate::jobs::Jobs;
 use crate::link::{Line, Link};
-use crate::socket::Jobs;
 use crate::state::State;
 
 /// A team's number on this machine. It is never used twice.

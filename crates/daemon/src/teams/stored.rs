@@ -16,8 +16,8 @@ use agentmoot_team::{Allowance, Deed, HubAddress, Invitation, Machine, Roster, U
 use serde::{Deserialize, Serialize};
 
 use super::{Following, Team, TeamId, Teams};
+use crate::jobs::Jobs;
 use crate::link::{Link, LinkId};
-use crate::socket::Jobs;
 use crate::state::{State, vital};
 
 /// What the person has settled about one team.
