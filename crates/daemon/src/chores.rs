@@ -26,6 +26,10 @@ pub enum Chore {
     PruneAudit,
     /// Tell the desktops that something waits for approval.
     Notify,
+    /// Tell the person's other machines that the queue of approvals has changed.
+    QueueChanged,
+    /// Have a round, at whose end the overview is looked at.
+    Overview,
     /// Save the letters that a hub has not taken in time.
     Spill,
     /// Tell the hubs how far their logs are on this disk.
@@ -82,6 +86,8 @@ pub fn prepare(state: &mut State, group: &mut Group) -> Vec<Effect> {
         Chore::PruneAudit => audit::prune(state, group),
         Chore::TellTrips => guards::tell_trips(state, group),
         Chore::Notify => approvals::notify(),
+        Chore::QueueChanged => then(|state| drop(state.ask_siblings(&approvals::Word::Changed))),
+        Chore::Overview => then(|_| {}),
         Chore::Spill => teams::spill(state, group),
         Chore::Acknowledge => teams::acknowledge(state, group),
         Chore::Announce => teams::announce(),

@@ -33,6 +33,7 @@ fn own() -> Vec<Route> {
         Route::new(agents::ping),
         live(overview::info),
         live(overview::stats),
+        Route::new(overview::overview),
         change(agents::rename),
         change(agents::remove),
         either(teams::channels::create, hub()),

@@ -59,6 +59,8 @@ pub struct State {
     /// Set by a change to the record of an agent other than its caller.
     pub rewritten: Cell<Option<MemberId>>,
     pub stopping: bool,
+    /// When the calls of `overview` were last looked at.
+    pub overviewed_at: Timestamp,
     /// Something happened in this round that a parked call may be waiting for.
     pub stirred: bool,
     /// Members whose mail or status changed in this round.
@@ -137,6 +139,7 @@ impl State {
             outdated: Cell::new(false),
             rewritten: Cell::new(None),
             stopping: false,
+            overviewed_at: Timestamp::default(),
             stirred: false,
             touched: BTreeSet::new(),
             awaiting_save: Vec::new(),
@@ -235,6 +238,9 @@ impl State {
         self.settle_viewers();
         self.transmit();
         self.plan_attention();
+        self.flush();
+        // It comes last, so that no mail waits for it.
+        self.refresh_overviews();
         self.flush();
     }
 

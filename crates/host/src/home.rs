@@ -92,6 +92,11 @@ impl Home {
         self.state.join("audit.head")
     }
 
+    /// When the person last pressed a key in the TUI.
+    pub fn last_seen(&self) -> PathBuf {
+        self.state.join("tui.seen")
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.state.join("daemon.sock")
     }

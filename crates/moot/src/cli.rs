@@ -8,6 +8,7 @@ use agentmoot_protocol::catalogue::{self, Effect, Entry, Input, Operation, Site}
 use agentmoot_protocol::ops::agents::Peers;
 use agentmoot_protocol::ops::mail::{Send, check_size};
 use agentmoot_protocol::ops::setup::Setup;
+use agentmoot_protocol::ops::tui::Tui;
 use agentmoot_protocol::{Code, Error, Id, Name, Result, limits};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, Command, value_parser};
@@ -32,7 +33,7 @@ pub fn command() -> Command {
     let mut root = Command::new("moot")
         .version(env!("CARGO_PKG_VERSION"))
         .about("Lets coding agents message and wake each other")
-        .after_help("Bare `moot` walks through set-up, and after that lists the agents. `moot demo` shows it work.")
+        .after_help("Bare `moot` walks through set-up, and after that opens the TUI. `moot demo` shows it work.")
         .disable_help_subcommand(true)
         .arg(global("json", "Print one JSON object").action(ArgAction::SetTrue))
         .arg(
@@ -85,8 +86,11 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Invocation> {
     let mesh = matches.get_one("mesh").cloned();
     let name = matches.get_one("as").cloned();
     if words.is_empty() {
-        let is_fresh = name.is_none() && agentmoot_adapters::inside().is_none() && !crate::commands::is_set_up();
-        let entry = catalogue::entry(if is_fresh { Setup::SPEC.name } else { Peers::SPEC.name })?;
+        let entry = catalogue::entry(match name.is_none() && agentmoot_adapters::inside().is_none() {
+            true if !crate::commands::is_set_up() => Setup::SPEC.name,
+            true if mesh.is_none() && crate::tui::is_possible(matches.get_flag("json")) => Tui::SPEC.name,
+            _ => Peers::SPEC.name,
+        })?;
         return Ok(Invocation { entry, input: (entry.from_json)("{}")?, name, mesh, key: None });
     }
     let entry = catalogue::entry(&words.join("."))?;

@@ -82,6 +82,8 @@ pub const RECONNECTING: Span = Span::seconds(1);
 pub const MCP_WAIT: Span = Span::seconds(45);
 /// How long marks of pushed mail gather in memory before they are saved together.
 pub const MARKS_DELAY: Span = Span::millis(100);
+/// The least time between two looks at whether the overview has changed, however busy the daemon is.
+pub const OVERVIEW_PAUSE: Span = Span::millis(100);
 /// The pause before an unanswered doorbell rings again. It grows fourfold each time.
 pub const FIRST_RETRY: Span = Span::seconds(15);
 /// The longest pause between two doorbells for the same mail.

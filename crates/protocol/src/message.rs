@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, FromRepr};
 
-use crate::{Address, Id, Name, Targets, Timestamp};
+use crate::{Address, Id, LOCAL, Name, Place, Target, Targets, Timestamp};
 
 /// A message, as it is stored and as it is read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +74,24 @@ impl Message {
             })
         };
         (fmt::from_fn(move |f| mesh(f).and_then(|()| write!(f, "{}", self.from))), fmt::from_fn(to))
+    }
+
+    /// Whether it comes from the member whose address ends so, in the mesh that this names, if any.
+    pub fn is_from(&self, member: &Target) -> bool {
+        self.is_in(member) && matches!(&member.place, Place::Member(ending) if self.from.ends_with(ending))
+    }
+
+    /// Whether such a member, or this very room, is among its destinations.
+    pub fn is_to(&self, target: &Target) -> bool {
+        let is_it = |to: &Target| match (&to.place, &target.place) {
+            (Place::Member(address), Place::Member(ending)) => address.ends_with(ending),
+            (place, wanted) => place == wanted,
+        };
+        self.is_in(target) && self.to.0.iter().any(is_it)
+    }
+
+    fn is_in(&self, target: &Target) -> bool {
+        target.mesh.as_ref().is_none_or(|mesh| mesh == self.mesh.as_ref().unwrap_or(&LOCAL))
     }
 
     /// Whether it must no longer be delivered.

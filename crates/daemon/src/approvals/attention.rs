@@ -5,11 +5,12 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use agentmoot_protocol::render::count;
-use agentmoot_protocol::{Address, Id, Span, Timestamp};
+use agentmoot_protocol::{Address, Id, Span, Timestamp, limits};
 
 use super::Word;
 use crate::chores::Chore;
 use crate::state::State;
+use crate::teams::Team;
 use crate::writer::{Effect, then};
 
 /// What is answered this soon, by someone who was looking anyway, needs no notification.
@@ -22,6 +23,9 @@ pub struct Attention {
     is_called: Cell<bool>,
     told: BTreeSet<Id>,
     quiet_until: Timestamp,
+    has_changed: Cell<bool>,
+    /// Counts the changes of the queue, here and on the person's other machines.
+    pub(super) changes: u64,
 }
 
 pub(super) fn waiting(approvals: usize, on: Option<&Address>) -> String {
@@ -47,8 +51,23 @@ impl State {
         self.attention.is_called.set(true);
     }
 
+    /// Something may have entered or left the queue.
+    pub(super) fn queue_changed(&self) {
+        self.attention.has_changed.set(true);
+    }
+
+    /// It differs whenever `approvals` may answer otherwise, as it may when a machine comes or goes.
+    pub fn approvals_revision(&self) -> Id {
+        let online: Vec<_> = self.teams.all.values().map(Team::online_machines).collect();
+        Id::derived(&format!("{:?} {} {online:?}", self.started, self.attention.changes))
+    }
+
     /// At the end of a round.
     pub fn plan_attention(&mut self) {
+        if self.attention.has_changed.take() {
+            self.attention.changes += 1;
+            self.chores.plan(Chore::QueueChanged, self.now + limits::OVERVIEW_PAUSE);
+        }
         if self.attention.is_called.take() {
             self.chores.plan(Chore::Notify, self.attention.quiet_until.max(self.now + GRACE));
         }

@@ -87,6 +87,7 @@ impl State {
             _ => (None, note),
         };
         self.outdated.set(true);
+        self.queue_changed();
         group.change(|tx| {
             self.audit(tx, Note::new(AuditKind::Verdict, by, &from, format!("{verdict}: {summary}")).about(id))?;
             self.carry_out(tx, &approval, verdict, note)?;

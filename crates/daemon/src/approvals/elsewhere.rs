@@ -33,6 +33,8 @@ pub enum Word {
     Decided(Result<Decided>),
     /// So many wait on the sending machine, and some are new.
     Waiting(usize),
+    /// The sending machine's queue has changed.
+    Changed,
 }
 
 /// A longer text is shown only on its own machine, so that it cannot crowd out the others.
@@ -134,6 +136,7 @@ pub fn hear(state: &State, group: &mut Group, team: &Team, from: &Machine, id: I
             })
         }
         Word::Waiting(count) => then(move |state| state.tell_desktop(&super::attention::waiting(count, Some(&by)))),
+        Word::Changed => then(|state| state.attention.changes += 1),
         Word::Listed { .. } | Word::Decided(_) => then(move |state| {
             state.teams.whispers.hear(id, machine, Ok(word));
             state.resume(id);

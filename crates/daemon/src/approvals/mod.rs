@@ -175,6 +175,7 @@ impl State {
         let sql = "INSERT INTO approvals (id, key, at, member, expires_at, request) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
         tx.db.run(sql, &[&id, &key, &tx.now, &member, &expires_at, &bytes])?;
         self.call_for_attention();
+        self.queue_changed();
         self.audit(tx, Note::new(AuditKind::Held, self.actor(member), "approvals", request.summary()).about(id))
     }
 
@@ -189,6 +190,7 @@ impl State {
 
     /// Ends an approval that its person has not decided.
     pub fn call_off(&self, tx: &Tx, approval: Approval, reason: &str) -> Result<()> {
+        self.queue_changed();
         self.audit(
             tx,
             Note::new(AuditKind::Refused, self.actor(approval.member), "approvals", reason).about(approval.id),

@@ -78,6 +78,7 @@ pub fn relay(state: &State, group: &mut Group, front: FrontId, ticket: Ticket, p
             state.drop_prompts(|other| asker.replaces(other));
             state.prompts.absent.remove(&id);
             state.prompts.askers.insert(id, asker);
+            state.queue_changed();
             if !is_new {
                 // The last daemon may have stored a verdict, and died before it could pass that on.
                 state.answer_prompt(id);

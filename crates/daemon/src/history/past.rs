@@ -13,7 +13,8 @@ const USUAL_LIMIT: usize = 100;
 const EXPORT_STEP: usize = 4096;
 
 pub fn history(state: &State, call: &Call, op: History) -> Result<Progress> {
-    let scope = Scope::of(state, call, op.channel.as_ref())?;
+    let mut scope = Scope::of(state, call, op.channel.as_ref())?;
+    scope.partner = op.with;
     state.read_aside(call, move |mesh| {
         let extent = op.rest.map_or_else(|| scope.extent(mesh, op.since, op.before), Ok)?;
         let limit = op.limit.map_or(if op.since.is_some() { usize::MAX } else { USUAL_LIMIT }, usize::from);

@@ -20,6 +20,8 @@ const FEW: i64 = 4096;
 pub struct Scope {
     pub sight: Sight,
     room: Option<RoomId>,
+    /// With it, only the direct mail between the caller and this member.
+    pub partner: Option<Target>,
     pub reader: Reader,
     now: Timestamp,
     /// The newest entry when the call came.
@@ -35,6 +37,7 @@ impl Scope {
         Ok(Self {
             sight: state.sight(&call.caller),
             room,
+            partner: None,
             reader: call.caller.reader,
             now: state.now,
             head: state.head,
@@ -54,7 +57,13 @@ impl Scope {
     }
 
     fn holds(&self, seq: Seq, post: &Post) -> bool {
-        self.room.map_or_else(|| self.sight.sees(seq, post), |room| post.rooms.contains(&room))
+        let me = self.sight.member;
+        match (self.room, &self.partner) {
+            (Some(room), _) => post.rooms.contains(&room),
+            (None, Some(partner)) if post.sender == me => post.message.is_to(partner),
+            (None, Some(partner)) => post.rooms.contains(&me.room()) && post.message.is_from(partner),
+            (None, None) => self.sight.sees(seq, post),
+        }
     }
 
     /// The message of a post, if it is in scope and has not been retracted.
@@ -71,7 +80,8 @@ impl Scope {
     /// The entries of an extent that may be in scope, newest first.
     pub fn backwards(&self, mesh: &Mesh, extent: Extent) -> impl Iterator<Item = Visit> {
         let end = Seq(extent.through.0.min(self.head.0) + 1);
-        let visits: Box<dyn Iterator<Item = Visit>> = match (self.room, self.sight.rooms()) {
+        let rooms = self.partner.as_ref().map(|_| vec![self.sight.member.room()]).or_else(|| self.sight.rooms());
+        let visits: Box<dyn Iterator<Item = Visit>> = match (self.room, rooms) {
             (Some(room), _) => Box::new(listed(mesh, end, move |before| posts::newest(mesh, &[room], before, STEP))),
             (None, Some(rooms)) if end.0.saturating_sub(extent.after.0) > FEW => {
                 let sent = posts::sent_by(mesh, self.sight.member, extent.after, extent.through);

@@ -186,6 +186,10 @@ pub(super) fn fitting<T: serde::Serialize>(mut items: Vec<T>) -> Vec<T> {
 }
 
 impl Team {
+    pub fn online_machines(&self) -> Vec<MachineId> {
+        self.cards.keys().copied().collect()
+    }
+
     pub fn card(&self, agent: &Agent) -> Option<&Peer> {
         self.cards.get(&agent.machine)?.get(&agent.address)
     }

@@ -49,6 +49,7 @@ fn routes() -> Vec<Route> {
         printing(worktrees::diff),
         printing(worktrees::remove),
         printing(worktrees::trust),
+        own(crate::tui::tui),
         printing(key::key),
         printing(demo::demo),
         printing(learn::completions),
@@ -100,7 +101,7 @@ impl Context<'_> {
     }
 
     /// The way to a daemon that is running already.
-    fn dial(&self) -> Result<Dial> {
+    pub fn dial(&self) -> Result<Dial> {
         let (name, project) = (self.name.clone(), agentmoot_host::current_project());
         let role = Role::Command { name, project, reader: self.console.reader(), inside: agentmoot_adapters::inside() };
         Ok(Dial { home: Home::from_env()?, role, starter: None })

@@ -21,4 +21,5 @@ mod sessions;
 mod status;
 mod storage;
 mod teams;
+mod tui;
 mod waking;

@@ -8,14 +8,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalogue::{Entry, Operation, Site, Spec};
 use crate::render::{Page, Reader, Render};
-use crate::{Address, Code, Id, Message, Result, Seq, Span, Target, limits};
+use crate::{Address, Code, Id, Message, Place, Result, Seq, Span, Target, limits};
 
 pub(super) const ALL: &[Entry] = &[Entry::of::<History>(), Entry::of::<Search>(), Entry::of::<Tail>()];
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, Args)]
 pub struct History {
     /// A #channel, or an @group that you are in; without it, all that you may see
     pub channel: Option<Target>,
+    /// Only the direct messages between you and this agent or person
+    #[arg(long, value_name = "NAME")]
+    pub with: Option<Target>,
     /// Only the last so many seconds
     #[arg(long, value_name = "T")]
     pub since: Option<Span>,
@@ -53,6 +56,11 @@ impl Operation for History {
     type Output = Past;
 
     fn check(&self) -> Result<()> {
+        if let Some(with) = &self.with
+            && (self.channel.is_some() || !matches!(with.place, Place::Member(_)))
+        {
+            return Err(Code::Usage.error("`with` takes one agent or person, and no channel", "Give one or the other."));
+        }
         if self.export && self.limit.is_some() {
             return Err(
                 Code::Usage.error("an export has no limit", "Leave out one of them, or narrow it with `since`.")

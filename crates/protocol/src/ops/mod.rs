@@ -21,6 +21,7 @@ pub mod sessions;
 pub mod setup;
 pub mod status;
 pub mod teams;
+pub mod tui;
 pub mod wakes;
 pub mod worktrees;
 
@@ -37,6 +38,7 @@ pub(crate) const FAMILIES: &[&[Entry]] = &[
     moderation::ALL,
     history::ALL,
     status::ALL,
+    tui::ALL,
     approvals::ALL,
     audit::ALL,
     wakes::ALL,

@@ -164,7 +164,7 @@ pub struct MeshInfo {
 }
 
 /// "2 working, 1 idle", or nothing.
-fn by_status(agents: &BTreeMap<Status, usize>) -> String {
+pub(super) fn by_status(agents: &BTreeMap<Status, usize>) -> String {
     agents.iter().map(|(status, agents)| format!("{agents} {status}")).collect::<Vec<_>>().join(", ")
 }
 

@@ -292,7 +292,7 @@ fn grant_add_spares_one_agent_or_all_the_asking() {
     ");
     assert_snapshot!(machine.moot("grant add install").refusal(), @r"
     not_found: no host operation that an agent may call is of that family
-    Choose from: skill.
+    Choose from: skill, spawn.
     ");
     assert_snapshot!(machine.moot("grant add skill --agent api").json(), @r#"{"schema_version":1,"grants":[{"family":"skill","agent":"[user]/[machine]/api"}]}"#);
     machine.moot("--as api skill --install").text();

@@ -35,6 +35,19 @@ fn history_pages_backwards() {
 }
 
 #[test]
+fn history_with_someone_has_only_the_direct_messages_between_the_two() {
+    let (machine, person) = (machine(), agentmoot_host::user_name());
+    for line in
+        ["send api 1", "--as api send {} 2", "--as web send {} no", "--as web send api 3", "--as api send '#build' no"]
+    {
+        machine.moot(&line.replace("{}", person.as_str())).text();
+    }
+    assert_eq!(texts(&machine, "history --with api"), ["1", "2"]);
+    assert_eq!(texts(&machine, "--as web history --with api"), ["3"]);
+    assert!(machine.moot("history build --with api").refusal().starts_with("usage"));
+}
+
+#[test]
 fn history_refuses_a_missing_channel_and_a_group_of_others() {
     let machine = machine();
     machine.moot("--as api channel join @core").text();

@@ -18,6 +18,7 @@ mod sessions;
 mod setup;
 mod status;
 mod teams;
+mod tui;
 mod wakes;
 mod worktrees;
 

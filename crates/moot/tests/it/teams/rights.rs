@@ -36,6 +36,8 @@ const RIGHTS: &str = "
     y y y y y y y  info
     y y y y y y y  stats
     y y y y y y y  statusline
+    y y y y y F F  overview
+    ~ ~ ~ ~ ~ F F  tui
     N F y y y y y  channel create team:#by-{me}
     N F y y y y y  channel join for-{me}
     y y y y y y y  channel list
