@@ -154,3 +154,25 @@ fn restore() {
     leave_screen();
     let _ = disable_raw_mode();
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Nothing in the real binary panics on request, so this test runs itself on a terminal.
+    #[test]
+    fn a_panic_restores_the_terminal_before_it_is_reported() {
+        if env::var_os("PANICS").is_some() {
+            // As in a release build, nothing is dropped.
+            std::mem::forget(Terminal::open(Program::current().unwrap(), mpsc::channel().0).unwrap());
+            panic!("on purpose");
+        }
+        let script = r#"modes=$(stty -g); "$PANICS" --nocapture a_panic_restores; test "$modes" = "$(stty -g)""#;
+        let mut command = Command::new("script");
+        command.args(["-qec", script, "/dev/null"]).env_clear().env("PATH", "/usr/bin:/bin");
+        let output = command.env("PANICS", env::current_exe().unwrap()).stdin(Stdio::null()).output().unwrap();
+        let said = String::from_utf8_lossy(&output.stdout);
+        let [entered, left, reported] = ["\x1b[?1049h", "\x1b[?1049l", "on purpose"].map(|mark| said.find(mark));
+        assert!(output.status.success() && entered.is_some() && entered < left && left < reported, "{said:?}");
+    }
+}
