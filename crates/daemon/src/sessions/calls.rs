@@ -38,7 +38,7 @@ pub fn spawn(state: &mut State, call: &mut Call, op: &Spawn) -> Result<Progress>
     if let Some(entry) = state.sessions.all.get(&id) {
         return done(&entry.shown);
     }
-    state.spawn_session(id, op, starter(state, call), answer(call));
+    state.spawn_session(id, op, starter(state, call)?, answer(call));
     Ok(Progress::Elsewhere)
 }
 
@@ -74,9 +74,9 @@ pub fn resume(state: &mut State, call: &mut Call, op: &Resume) -> Result<Progres
             let reply = move |state: &mut State, one: Result<Session>| {
                 reply(state, one.map(|session| Resumed { sessions: vec![session] }))
             };
-            state.resume_session(state.find_session(session, agent(call))?, starter(state, call), Box::new(reply));
+            state.resume_session(state.find_session(session, agent(call))?, starter(state, call)?, Box::new(reply));
         }
-        None => resume_each(state, state.lost_sessions(), starter(state, call), Vec::new(), reply),
+        None => resume_each(state, state.lost_sessions(), starter(state, call)?, Vec::new(), reply),
     }
     Ok(Progress::Elsewhere)
 }
@@ -156,11 +156,17 @@ fn agent(call: &Call) -> Option<MemberId> {
 
 /// An agent's shell could set `PATH` or `LD_PRELOAD`, which its person would approve unseen. Its server's
 /// variables are from that person's settings.
-fn starter(state: &State, call: &Call) -> Starter {
+fn starter(state: &State, call: &Call) -> Result<Starter> {
     let (member, caller) = (call.caller.member, call.caller.process);
     let holder = state.agents.get(&member).and_then(|agent| agent.record.holder.as_ref());
     let server = holder.map(|holder| holder.server).filter(|server| server.is_alive());
-    Starter { member, process: server.or(caller), folder: caller.and_then(Process::folder) }
+    let process = server.or(caller).ok_or_else(|| {
+        Code::Unavailable.error(
+            "the daemon cannot see this process, whose variables the session needs",
+            "Run `moot daemon stop`, and start it outside any sandbox.",
+        )
+    })?;
+    Ok(Starter { member, process: Some(process), folder: caller.and_then(Process::folder) })
 }
 
 fn done(output: &impl Serialize) -> Result<Progress> {

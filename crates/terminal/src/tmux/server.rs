@@ -57,7 +57,7 @@ impl Tmux {
     }
 
     pub fn is_running(home: &Home) -> bool {
-        socket::connect(&home.sessions().join(SOCKET)).is_ok()
+        socket::may_listen(&home.sessions().join(SOCKET))
     }
 
     /// The command that puts this process's terminal in a session.
@@ -69,8 +69,7 @@ impl Tmux {
     }
 
     pub(super) fn has_server(&self) -> bool {
-        let is_absent = |cause: io::Error| matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused);
-        !socket::connect(&self.folder.join(SOCKET)).is_err_and(is_absent)
+        socket::may_listen(&self.folder.join(SOCKET))
     }
 
     pub(crate) fn make_folder(&self) -> io::Result<&Path> {

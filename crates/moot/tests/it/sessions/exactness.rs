@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use agentmoot_client::Client;
 use agentmoot_protocol::Id;
 use agentmoot_protocol::catalogue::Input;
-use agentmoot_protocol::ops::sessions::Type;
+use agentmoot_protocol::ops::sessions::{Spawn, Type};
 use insta::assert_snapshot;
 
 use crate::harness::{Machine, column, wait_until};
@@ -56,6 +56,21 @@ fn many_lines_wait_for_a_late_reader_and_one_that_would_be_cut_is_refused() {
     fs::write(machine.home.join("go"), "").unwrap();
     machine.await_session("late", "status", "dead");
     assert!(fs::read_to_string(machine.home.join("typed")).unwrap() == lines);
+}
+
+#[test]
+fn a_retry_after_a_restart_finds_the_session_that_it_spawned() {
+    let machine = Machine::new();
+    machine.moot("grant add spawn").text();
+    // The session gets this server's variables, and so none of the test's own.
+    let _boss = machine.agent("boss").start();
+    let cwd = machine.home.to_str().map(Into::into);
+    let spawn = Input::of(&Spawn { cwd, command: vec!["cat".into()], ..Spawn::default() }).unwrap();
+    for _ in 0..2 {
+        Client::new(machine.dial(Some("boss"))).call_encoded(&spawn, Id::derived("spawn")).unwrap();
+        machine.moot("daemon stop").text();
+        assert_eq!(column(&machine.moot("sessions").json()["sessions"], "name"), ["home"]);
+    }
 }
 
 #[test]
@@ -115,6 +130,10 @@ fn no_value_or_typed_word_is_shown_and_only_given_ones_are_kept() {
     machine.moot("kill api").text();
     let trail = machine.moot("audit list --kind session").json();
     assert!(!format!("{shown}{trail}").contains("hush-"), "{shown}{trail}");
-    assert_snapshot!(column(&trail["entries"], "detail").join("\n"), @"");
+    assert_snapshot!(column(&trail["entries"], "detail").join("\n"), @r"
+    spawned sh in [tmp]/home
+    typed into it
+    killed
+    ");
     assert_eq!(holders(), "");
 }
