@@ -41,8 +41,7 @@ pub struct App {
     pub finder: Finder,
     pub dialog: Option<Dialog>,
     pub notice: Option<Notice>,
-    /// Of the last session that was started from here.
-    pub last_command: Option<String>,
+    pub form: Form,
     /// False while the terminal says that another window is in front.
     pub has_focus: bool,
     pub errand: Option<Errand>,
@@ -65,7 +64,7 @@ pub enum Dialog {
     /// With the number of lines scrolled.
     Help(usize),
     Review(Box<Review>),
-    Spawn(Box<Form>),
+    Spawn,
     /// No letter answers it: the person has to move to the button, and press it.
     Confirm {
         deed: Deed,
@@ -110,7 +109,7 @@ impl App {
             finder: Finder::default(),
             dialog: None,
             notice: None,
-            last_command: None,
+            form: Form::default(),
             has_focus: true,
             errand: None,
         };
@@ -152,9 +151,7 @@ impl App {
         self.arrange_fleet();
         self.arrange_threads();
         self.arrange_news();
-        if let Some(Dialog::Spawn(form)) = &mut self.dialog {
-            form.arrange();
-        }
+        self.form.arrange();
     }
 
     /// Has the daemon send what the screen shows of the selection, and nothing else.
@@ -239,7 +236,7 @@ impl App {
     pub fn field(&mut self) -> Option<&mut Field> {
         match (&mut self.dialog, self.tab) {
             (Some(Dialog::Review(review)), _) => Some(&mut review.note),
-            (Some(Dialog::Spawn(form)), _) => Some(form.field()),
+            (Some(Dialog::Spawn), _) => Some(self.form.field()),
             (None, Tab::Agents) if self.fleet.is_filtering => Some(&mut self.fleet.filter),
             (None, Tab::Messages) => self.talk.draft(),
             (None, Tab::Search) if self.finder.is_typing => Some(&mut self.finder.query),
@@ -268,7 +265,7 @@ impl App {
     fn type_key(&mut self, key: KeyEvent) {
         match (self.dialog.take(), self.tab) {
             (Some(Dialog::Review(review)), _) => self.review_key(review, key),
-            (Some(Dialog::Spawn(form)), _) => self.spawn_key(form, key),
+            (Some(Dialog::Spawn), _) => self.spawn_key(key),
             (Some(Dialog::Help(top)), _) => {
                 self.dialog = match key.code {
                     KeyCode::Down | KeyCode::Char('j') => Some(Dialog::Help(top + 1)),

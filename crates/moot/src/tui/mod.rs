@@ -97,7 +97,7 @@ fn run(app: &mut App, terminal: &mut Terminal, queue: &Receiver<Event>) -> std::
         } else {
             painted = app.now;
             let ticks = terminal.paint(|frame| draw::draw(frame, app))?;
-            ticks.into_iter().chain(app.read_shown_mail()).min()
+            ticks.into_iter().chain(app.read_shown_mail()).chain(app.preview.retry_at).min()
         };
     }
 }

@@ -3,7 +3,7 @@
 use std::env;
 
 use agentmoot_host::Home;
-use agentmoot_protocol::ops::sessions::{SessionFolders, Spawn};
+use agentmoot_protocol::ops::sessions::{Session, SessionFolders, Spawn};
 use agentmoot_protocol::{Code, Result};
 use crossterm::event::{KeyCode, KeyEvent};
 
@@ -15,6 +15,11 @@ use super::list::List;
 pub const FIELDS: [(&str, &str); 3] =
     [("Folder", "type a path, or pick one below"), ("Command", "your shell"), ("Name", "after its folder")];
 
+const FOLDER: usize = 0;
+const COMMAND: usize = 1;
+
+/// It keeps what was typed until a session has started, so that neither a refusal nor Esc loses any of it.
+#[derive(Default)]
 pub struct Form {
     pub fields: [Field; FIELDS.len()],
     pub focus: usize,
@@ -22,6 +27,7 @@ pub struct Form {
     pub folders: List<String>,
     recent: Vec<String>,
     pub is_sent: bool,
+    was_opened: bool,
 }
 
 impl Form {
@@ -31,7 +37,7 @@ impl Form {
 
     /// A path stands for itself. Anything else narrows down the recent folders.
     pub fn arrange(&mut self) {
-        let typed = self.fields[0].text().trim();
+        let typed = self.fields[FOLDER].text().trim();
         let path = match (typed.strip_prefix('~'), Home::of_user()) {
             (Some(rest), Ok(home)) if rest.is_empty() || rest.starts_with('/') => format!("{}{rest}", home.display()),
             _ => typed.to_owned(),
@@ -51,9 +57,10 @@ impl Form {
         let [_, command, name] =
             self.fields.each_ref().map(|field| Some(field.text().trim()).filter(|text| !text.is_empty()));
         let refuse = |problem, hint| Code::InvalidInput.error(problem, hint);
-        let command = shlex::split(command.unwrap_or_default())
-            .ok_or_else(|| refuse("a quote in the command is not closed", "Close it."))?;
-        if command.iter().any(|word| ["&&", "||", "|", ";", "&", "<", ">", ">>"].contains(&word.as_str())) {
+        let line = command.unwrap_or_default();
+        let command = shlex::split(line).ok_or_else(|| refuse("a quote in the command is not closed", "Close it."))?;
+        let is_bare = |sign: &str| command.iter().any(|word| word == sign) && line.split(' ').any(|word| word == sign);
+        if ["&&", "||", "|", ";", "&", "<", ">", ">>"].into_iter().any(is_bare) {
             return Err(refuse("no shell runs the command", "For pipes and the like, write it as sh -c '…'."));
         }
         let (name, cwd) = (name.map(str::parse).transpose()?, self.folders.selected().cloned());
@@ -70,31 +77,32 @@ fn usual_command() -> &'static str {
 
 impl App {
     pub fn open_spawn(&mut self) {
-        let here = env::current_dir().ok().and_then(|folder| folder.into_os_string().into_string().ok());
-        let (fields, folders, recent) = (Default::default(), List::default(), Vec::from_iter(here));
-        let mut form = Form { fields, focus: 0, folders, recent, is_sent: false };
-        form.fields[1] = Field::new(self.last_command.as_deref().unwrap_or_else(|| usual_command()));
-        form.arrange();
-        self.dialog = Some(Dialog::Spawn(Box::new(form)));
-        self.read(&SessionFolders {}, |app, answer| {
-            if let Some(Dialog::Spawn(form)) = &mut app.dialog {
-                let others: Vec<_> =
-                    answer.folders.into_iter().filter(|folder| !form.recent.contains(folder)).collect();
-                form.recent.extend(others);
-                form.arrange();
-            }
+        if !std::mem::replace(&mut self.form.was_opened, true) {
+            self.form.fields[COMMAND] = Field::new(usual_command());
+            self.form.recent.extend(env::current_dir().ok().and_then(|here| here.into_os_string().into_string().ok()));
+            self.form.arrange();
+        }
+        self.dialog = Some(Dialog::Spawn);
+        self.read(&SessionFolders {}, |App { form, .. }, answer| {
+            let others: Vec<_> = answer.folders.into_iter().filter(|folder| !form.recent.contains(folder)).collect();
+            form.recent.extend(others);
+            form.arrange();
         });
     }
 
-    pub fn spawn_key(&mut self, mut form: Box<Form>, key: KeyEvent) {
+    pub fn spawn_key(&mut self, key: KeyEvent) {
+        self.dialog = (key.code != KeyCode::Esc).then_some(Dialog::Spawn);
+        let form = &mut self.form;
         match key.code {
-            KeyCode::Esc => return,
             _ if form.is_sent => {}
             KeyCode::Tab => form.focus = (form.focus + 1) % FIELDS.len(),
             KeyCode::BackTab => form.focus = (form.focus + FIELDS.len() - 1) % FIELDS.len(),
             KeyCode::Up | KeyCode::Down => form.folders.press(key.code),
             KeyCode::Enter => match form.spawn() {
-                Ok(spawn) => return self.start(form, &spawn),
+                Ok(spawn) => {
+                    form.is_sent = true;
+                    self.act(&spawn, Self::started);
+                }
                 Err(error) => self.complain(&error),
             },
             _ => {
@@ -102,34 +110,25 @@ impl App {
                 form.arrange();
             }
         }
-        self.dialog = Some(Dialog::Spawn(form));
     }
 
-    /// The form stays until the session has started, so that a refusal loses nothing that was typed.
-    fn start(&mut self, mut form: Box<Form>, spawn: &Spawn) {
-        (form.is_sent, self.last_command) = (true, Some(form.fields[1].text().into()));
-        self.dialog = Some(Dialog::Spawn(form));
-        self.act(spawn, |app, started| {
-            let form = app.dialog.take_if(|dialog| matches!(dialog, Dialog::Spawn(form) if form.is_sent));
-            match (started, form) {
-                (Ok(session), form) => {
-                    let id = session.id;
-                    app.say(format!("Started {} in {}.", session.name, session.cwd));
-                    if app.sessions.iter().all(|known| known.id != id) {
-                        app.sessions.push(session);
-                    }
-                    if form.is_some() {
-                        app.select_row(|row| row.session.as_ref().is_some_and(|session| session.id == id));
-                    }
-                }
-                (Err(error), form) => {
-                    if let Some(Dialog::Spawn(mut form)) = form {
-                        form.is_sent = false;
-                        app.dialog = Some(Dialog::Spawn(form));
-                    }
-                    app.complain(&error);
-                }
-            }
-        });
+    fn started(&mut self, session: Result<Session>) {
+        self.form.is_sent = false;
+        let session = match session {
+            Ok(session) => session,
+            Err(error) => return self.complain(&error),
+        };
+        // The next one is likely to run the same command.
+        let (id, command) = (session.id, self.form.fields[COMMAND].take());
+        (self.form.fields, self.form.focus) = Default::default();
+        self.form.fields[COMMAND] = Field::new(command);
+        self.say(format!("Started {} in {}.", session.name, session.cwd));
+        if self.sessions.iter().all(|known| known.id != id) {
+            self.sessions.push(session);
+        }
+        self.arrange();
+        if self.dialog.take_if(|dialog| matches!(dialog, Dialog::Spawn)).is_some() {
+            self.select_row(|row| row.session.as_ref().is_some_and(|session| session.id == id));
+        }
     }
 }

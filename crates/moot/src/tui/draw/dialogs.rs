@@ -16,7 +16,7 @@ use crate::tui::text;
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
     match &mut app.dialog {
         Some(Dialog::Review(open)) => review(canvas, area, app.waiting.has(open.pending.id), open),
-        Some(Dialog::Spawn(form)) => spawn(canvas, area, form),
+        Some(Dialog::Spawn) => spawn(canvas, area, &mut app.form),
         Some(Dialog::Confirm { deed, is_chosen }) => confirm(canvas, area, deed, *is_chosen),
         Some(Dialog::Help(_)) | None => {}
     }

@@ -89,7 +89,12 @@ fn rows(canvas: &mut Canvas, area: Rect, app: &mut App) {
 fn preview(canvas: &mut Canvas, area: Rect, app: &App, row: &Row) {
     let client = row.agent.as_ref().and_then(|agent| agent.client.as_deref());
     let program = client.or(row.session.as_ref().and_then(|session| session.foreground.as_deref()));
-    let about = [program.map(text::line), Some(row.place.clone()).filter(|place| !place.is_empty())];
+    let session = row.session.as_ref().filter(|session| !row.name.ends_with(session.name.as_str()));
+    let about = [
+        session.map(|session| format!("session {}", session.name)),
+        program.map(text::line),
+        Some(row.place.clone()).filter(|place| !place.is_empty()),
+    ];
     let about = about.into_iter().flatten().map(|words| Span::styled(format!(" · {words}"), FAINT));
     let pending = row.agent.as_ref().and_then(|agent| app.approval_of(agent));
     let next = match row.mood {

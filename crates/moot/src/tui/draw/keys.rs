@@ -51,8 +51,8 @@ pub fn footer(canvas: &mut Canvas, area: Rect, app: &mut App) {
         (Some(Dialog::Review(_)), _) => {
             vec![("← →", "choose"), ("Enter", "confirm"), ("↑ ↓", "scroll"), ("Esc", "later")]
         }
-        (Some(Dialog::Spawn(_)), _) => {
-            vec![("Enter", "start"), ("↑ ↓", "folder"), ("Tab", "next field"), ("Esc", "cancel")]
+        (Some(Dialog::Spawn), _) => {
+            vec![("Enter", "start"), ("↑ ↓", "folder"), ("Tab", "next field"), ("Esc", "close")]
         }
         (Some(Dialog::Confirm { .. }), _) => vec![("← →", "choose"), ("Enter", "confirm"), ("Esc", "cancel")],
         (None, Tab::Agents) if is_busy => vec![("Enter", "done"), ("↑ ↓", "move"), ("Esc", "clear")],

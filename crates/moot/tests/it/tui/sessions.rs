@@ -38,7 +38,8 @@ fn a_session_starts_in_a_recent_folder_and_a_refusal_keeps_the_form() {
     let window = Window::open(&machine);
     window.press("n").see("/shop");
     window.write("SHO").press("Tab C-u").write("sh -c 'echo in ${PWD##*/} now; cat").press("Enter").see("not closed");
-    window.write("'").press("Tab").write("shop").press("Enter").see_no("not closed");
+    window.press("Escape").see_no("New session");
+    window.press("n").write("'").press("Tab").write("shop").press("Enter").see_no("not closed");
     window.see_no("Starting…");
     window.write("-b").see("Name shop-b");
     window.press("Enter").see("in shop now");
