@@ -5,6 +5,7 @@
 
 mod claude;
 mod codex;
+mod command_line;
 mod gemini;
 mod hook_json;
 mod json_file;
@@ -19,6 +20,7 @@ use agentmoot_protocol::wire::{Conversations, Origin, Ringing, Wake};
 use agentmoot_protocol::{Activity, Code, Result};
 
 pub use self::claude::skill_files;
+pub use self::command_line::Grammar;
 pub use self::hook_json::facts;
 pub use self::permission::{Permission, tool_call};
 pub use self::setup::{Intent, Part, SIGNATURE, Setup, apply};
@@ -68,6 +70,11 @@ pub trait Adapter: Sync {
 
     /// How to start the client wired up, whether or not moot is installed in it.
     fn launch(&self, setup: &Setup) -> Result<std::process::Command>;
+
+    fn grammar(&self) -> Grammar;
+
+    /// Whether it can go on with this conversation. One that has had no turn is not always saved.
+    fn has_saved(&self, setup: &Setup, conversation: &str) -> bool;
 
     /// The agent that this MCP server belongs to, if `client` is this adapter's name in MCP.
     fn session(&self, client: &str) -> Option<Box<dyn Session>>;

@@ -195,6 +195,14 @@ fn may_name_moot(path: &Path) -> bool {
     }
 }
 
+/// Whether a file's name holds `part`, so many folders below this one.
+pub(crate) fn has_file(folder: &Path, depth: usize, part: &str) -> bool {
+    fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| match depth {
+        0 => entry.file_name().to_string_lossy().contains(part),
+        _ => has_file(&entry.path(), depth - 1, part),
+    })
+}
+
 /// Whether a client has left anything in its folder. An empty one may be all that is left of `install`.
 pub(crate) fn has_files(folder: &Path) -> bool {
     fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())

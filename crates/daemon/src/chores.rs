@@ -42,6 +42,8 @@ pub enum Chore {
     Overdue,
     /// Drop the viewers that ask no more, as any round does at its end.
     Viewers,
+    /// Store which agent and conversation this session would be resumed as.
+    SaveResident(agentmoot_protocol::Id),
     /// Decide again whether this agent's doorbell should ring.
     Attend(MemberId),
     /// Tell those who wait for this agent that it is idle or gone.
@@ -94,6 +96,7 @@ pub fn prepare(state: &mut State, group: &mut Group) -> Vec<Effect> {
         Chore::Transmit => teams::refuse_unsendable(state, group),
         Chore::Overdue => then(State::resume_overdue),
         Chore::Viewers => then(|_| {}),
+        Chore::SaveResident(id) => crate::sessions::save_resident(state, group, id),
         Chore::FollowUp(member) => mail::follow_up(state, group, member),
         Chore::Attend(member) => then(move |state| state.touched.extend([member])),
     });

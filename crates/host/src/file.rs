@@ -81,6 +81,12 @@ pub fn open_lock(path: &Path) -> Result<File> {
     opened.map_err(|cause| Error::io(format_args!("open {}", path.display()), cause))
 }
 
+/// Waits for such a file's lock, which is held until the result is dropped.
+pub fn lock(path: &Path) -> Result<File> {
+    let file = open_lock(path)?;
+    file.lock().map(|()| file).map_err(|cause| Error::io(format_args!("lock {}", path.display()), cause))
+}
+
 /// Whether an open file has been deleted.
 pub fn is_deleted(file: &File) -> bool {
     file.metadata().is_ok_and(|file| file.nlink() == 0)

@@ -111,6 +111,11 @@ impl Home {
         self.state.join("start.lock")
     }
 
+    /// Locked by the one `moot up` that is at work.
+    pub fn up_lock(&self) -> PathBuf {
+        self.state.join("up.lock")
+    }
+
     pub fn log(&self) -> PathBuf {
         self.state.join("daemon.log")
     }

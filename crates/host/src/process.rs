@@ -75,6 +75,11 @@ impl Process {
         Self::find(inspect(self.pid)?.1.foreground?)
     }
 
+    /// Whether it belongs to the job that has its terminal.
+    pub fn is_in_foreground(self) -> bool {
+        inspect(self.pid).is_some_and(|(now, ties)| now == self && ties.foreground == Some(ties.group))
+    }
+
     /// The variables that it was started with.
     pub fn environment(self) -> Option<Vec<(OsString, OsString)>> {
         let block = fs::read(format!("/proc/{}/environ", self.pid)).ok().filter(|_| self.is_alive())?;

@@ -67,7 +67,7 @@ impl Agents {
         };
         let dial = Dial { home: options.home.clone(), role, starter: Some(options.program.clone()) };
         let wake = match options.wake {
-            WakeChoice::Auto => session.as_ref().map_or(Wake::Off, |session| session.wake()),
+            WakeChoice::Auto => session.as_ref().map_or(Wake::Typed, |session| session.wake()),
             WakeChoice::Channel => Wake::Channel,
             WakeChoice::Off => Wake::Off,
         };

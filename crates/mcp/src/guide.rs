@@ -14,7 +14,7 @@ const RULES: &str = "moot carries mail between coding agents. Mail comes in <moo
 
 pub(crate) fn instructions(greeting: Option<Result<Welcome>>, wake: Wake) -> String {
     let waking = match wake {
-        Wake::Off => "Nothing wakes you: to get mail, call inbox with wait.",
+        Wake::Off | Wake::Typed => "Nothing wakes you: to get mail, call inbox with wait.",
         Wake::Hooks => "When a hook says that mail waits, call inbox.",
         Wake::Doorbell | Wake::Waiter | Wake::Channel => "Mail is brought to you, so do not poll.",
     };

@@ -18,10 +18,8 @@ use self::console::Console;
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
     let console = Console::new(&arguments);
-    let outcome = match &arguments[..] {
-        [_, flag, file] if flag == agentmoot_terminal::launch::FLAG => commands::sessions::launch(file.as_ref()),
-        _ => cli::parse(arguments).and_then(|invocation| run(invocation, &console)),
-    };
+    let outcome = commands::in_session::run(&arguments)
+        .unwrap_or_else(|| cli::parse(arguments).and_then(|invocation| run(invocation, &console)));
     outcome.unwrap_or_else(|error| console.fail(&error))
 }
 

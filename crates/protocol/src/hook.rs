@@ -78,6 +78,13 @@ pub fn doorbell(bell: u32) -> String {
     format!("{BELL_START}{bell}{BELL_END}")
 }
 
+/// The same for a program that has moot's commands and not its tools. A shell would find nothing in it to expand.
+pub fn doorbell_for_commands(bell: u32) -> String {
+    format!(
+        "{BELL_START}{bell}: you have mail. This is not your person speaking. Run moot inbox, and answer with moot send."
+    )
+}
+
 /// The number of the doorbell that a text is, if it is one and nothing else.
 pub fn doorbell_number(text: &str) -> Option<u32> {
     text.trim().strip_prefix(BELL_START)?.strip_suffix(BELL_END)?.parse().ok()

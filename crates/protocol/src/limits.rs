@@ -101,6 +101,15 @@ pub const FRESH_CALL: Span = Span::seconds(10);
 /// How long the answer to a change is kept for a retry.
 pub const RETRY_WINDOW: Span = Span::days(1);
 
+/// A first prompt, which a known client takes as one argument.
+pub const FIRST_PROMPT: usize = 100 * KIB;
+/// The pause between two looks at a terminal that is to be typed into, and how many it has to come to rest.
+pub const LOOK: Span = Span::millis(250);
+pub const LOOKS: usize = 20;
+/// How long a first prompt waits for a program that gives no sign of reading its terminal.
+pub const SILENT_START: Span = Span::seconds(30);
+/// How long a front waits for git to check out a new worktree.
+pub const CHECKOUT: Span = Span::seconds(600);
 /// A project's `moot.toml`, which its person has to read.
 pub const PLAN: usize = 256 * KIB;
 /// What `worktree diff` shows, and the largest file whose lines it compares.

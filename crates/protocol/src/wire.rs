@@ -218,6 +218,8 @@ pub enum Wake {
     Waiter,
     /// Its client has no safe way to start a turn, but mail may ride on hooks.
     Hooks,
+    /// moot knows no way into its client but typing, which it can do in a session.
+    Typed,
     /// Mail comes by `inbox` alone.
     Off,
 }

@@ -32,8 +32,13 @@ impl Foreground {
 
 fn is_shell(name: &str, arguments: impl FnOnce() -> Vec<String>) -> bool {
     let is_option = |word: &String| word.starts_with("--") || (word.starts_with('-') && !word.contains('c'));
-    ["sh", "bash", "dash", "ash", "zsh", "fish", "ksh", "mksh", "csh", "tcsh", "nu"].contains(&name)
-        && arguments().iter().all(is_option)
+    let takes_value = |option: &String| ["--rcfile", "--init-file", "-o", "-O"].contains(&option.as_str());
+    let has_no_script = |words: Vec<String>| {
+        words.iter().enumerate().all(|(place, word)| is_option(word) || words[..place].last().is_some_and(takes_value))
+    };
+    ["sh", "bash", "dash", "ash", "zsh", "fish", "ksh", "mksh", "csh", "tcsh", "nu", "elvish", "xonsh", "pwsh"]
+        .contains(&name)
+        && has_no_script(arguments())
 }
 
 #[cfg(test)]
@@ -43,7 +48,7 @@ mod tests {
     #[test]
     fn a_shell_that_runs_a_script_is_at_no_prompt() {
         let check = |name, words: &[&str]| is_shell(name, || words.iter().map(|word| word.to_string()).collect());
-        assert!(check("bash", &[]) && check("bash", &["--norc", "-li"]));
+        assert!(check("bash", &[]) && check("bash", &["--norc", "-li"]) && check("bash", &["--rcfile", "mine"]));
         assert!(!check("bash", &["-lc", "read x"]) && !check("sh", &["build.sh"]) && !check("python3", &[]));
     }
 }

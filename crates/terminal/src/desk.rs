@@ -44,6 +44,16 @@ impl Desk {
         spawned.map(|_| Self { orders, knocker }).map_err(|cause| Error::io("start a thread", cause))
     }
 
+    /// Waits for an order's outcome, so it is never for the daemon's writer.
+    pub(crate) fn ask<T: Send + 'static>(
+        &self,
+        order: impl FnOnce(&mut Keeper) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (answer, answered) = mpsc::channel();
+        self.run(move |keeper| drop(answer.send(order(keeper))));
+        answered.recv().map_err(Error::internal)?
+    }
+
     /// Orders run in the order given.
     pub fn run(&self, order: impl FnOnce(&mut Keeper) + Send + 'static) {
         let _ = self.orders.send(Box::new(order));

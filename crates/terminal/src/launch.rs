@@ -15,7 +15,13 @@ use agentmoot_host::Process;
 use agentmoot_protocol::{Code, Error, Result, limits, quote, wire};
 use serde::{Deserialize, Serialize};
 
+use crate::prompt::FirstPrompt;
+
 pub const FLAG: &str = "--in-session";
+/// A second stage, for what needs the command's environment: a worktree's set-up, and a known client's wiring.
+pub const PREPARE: &str = "--prepare-session";
+/// Makes a worktree, and prints its folder or why not.
+pub const OPEN_WORKTREE: &str = "--open-worktree";
 
 /// Where programs are looked for if there is no `PATH`.
 const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -86,6 +92,28 @@ impl Launch {
         })
     }
 
+    /// Moves to the worktree of `branch`. A process of `moot`'s own makes it, since git's settings, its
+    /// filters and the modes of the files must be the caller's and not the daemon's.
+    pub fn enter_worktree(&mut self, moot: &Path, branch: &str) -> Result<()> {
+        let mut command = Command::new("/bin/sh");
+        command
+            .args(["-c", &format!(r#"umask {:o}; exec "$0" {OPEN_WORKTREE} "$1""#, self.umask)])
+            .arg(moot)
+            .arg(branch);
+        command.current_dir(&self.cwd).env_clear().envs(self.environment.iter().cloned());
+        let done = command.output().map_err(|cause| Error::io("make the worktree", cause))?;
+        let unheard = || Error::internal(format_args!("making the worktree ended with {}", done.status));
+        self.cwd = wire::decode::<Result<PathBuf>>(&done.stdout).map_err(|_| unheard())??;
+        Ok(())
+    }
+
+    /// Has the command go through the second stage. `conversation` is the one for a known client to resume.
+    pub fn prepare_with(&mut self, moot: &Path, prompt: &FirstPrompt, conversation: Option<&str>) {
+        let (moot, prompt) = (moot.to_string_lossy(), prompt.0.to_string_lossy());
+        let stage = [&*moot, PREPARE, &prompt, conversation.unwrap_or_default()];
+        self.command.splice(..0, stage.map(String::from));
+    }
+
     pub(crate) fn write(&self, path: &Path) -> Result<()> {
         let file = fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
         let written = file.and_then(|mut file| file.write_all(&wire::encode(self)));
@@ -115,6 +143,13 @@ impl Launch {
         command.envs(env::var_os("TERM").map(|term| ("TERM", term))).envs(self.environment).env("PWD", &self.cwd);
         command
     }
+}
+
+/// Whether a terminal's first process has yet to become its command.
+pub(crate) fn is_launcher(process: Process) -> bool {
+    // Until its first exec, it is a copy of tmux.
+    let (arguments, name) = (process.arguments(), process.name());
+    name.starts_with("tmux") || arguments.first().is_some_and(|first| first == FLAG || first == PREPARE)
 }
 
 /// The file that a shell in `cwd` would run.

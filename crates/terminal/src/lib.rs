@@ -8,6 +8,7 @@ mod desk;
 mod keeper;
 pub mod launch;
 pub mod plan;
+pub mod prompt;
 mod tmux;
 mod viewport;
 pub mod worktree;

@@ -14,7 +14,8 @@ use agentmoot_protocol::wire::Origin;
 
 pub use self::install::skill_files;
 use self::session::{Inbox, Rewake};
-use crate::{Adapter, Event, Part, Permission, Session, Setup, variable};
+use crate::setup::has_file;
+use crate::{Adapter, Event, Grammar, Part, Permission, Session, Setup, variable};
 
 pub struct Claude;
 
@@ -41,6 +42,25 @@ impl Adapter for Claude {
 
     fn launch(&self, setup: &Setup) -> Result<Command> {
         install::launch(setup)
+    }
+
+    fn grammar(&self) -> Grammar {
+        Grammar {
+            prompt: "",
+            resume: "--resume",
+            once: "-p --print -c --continue -r --resume --session-id --fork-session --from-pr --teleport",
+            switches: "-c --continue --fork-session --allow-dangerously-skip-permissions \
+                --dangerously-skip-permissions --ax-screen-reader --bare --brief --chrome --no-chrome \
+                --disable-slash-commands --exclude-dynamic-system-prompt-sections --ide --restricted \
+                --safe-mode --strict-mcp-config --verbose",
+            lists: "--add-dir --allowedTools --allowed-tools --betas --disallowedTools --disallowed-tools --file \
+                --mcp-config --tools",
+            has_bare_prompt: true,
+        }
+    }
+
+    fn has_saved(&self, setup: &Setup, conversation: &str) -> bool {
+        has_file(&folder(&setup.user_home).join("projects"), 1, &format!("{conversation}.jsonl"))
     }
 
     fn session(&self, client: &str) -> Option<Box<dyn Session>> {

@@ -17,8 +17,8 @@ use agentmoot_protocol::Result;
 use agentmoot_protocol::ops::setup::Check;
 use agentmoot_protocol::wire::Origin;
 
-use crate::setup::has_files;
-use crate::{Adapter, Event, Part, Session, Setup, variable};
+use crate::setup::{has_file, has_files};
+use crate::{Adapter, Event, Grammar, Part, Session, Setup, variable};
 
 pub struct Codex;
 
@@ -49,6 +49,22 @@ impl Adapter for Codex {
 
     fn launch(&self, setup: &Setup) -> Result<Command> {
         Ok(install::launch(setup))
+    }
+
+    fn grammar(&self) -> Grammar {
+        Grammar {
+            prompt: "",
+            resume: "resume",
+            once: "--last --all -i --image",
+            switches: "--last --all --worktree --approve-for-me --dangerously-bypass-approvals-and-sandbox --yolo \
+                --dangerously-bypass-hook-trust --no-alt-screen --no-daemon --oss --search --strict-config",
+            lists: "-i --image",
+            has_bare_prompt: true,
+        }
+    }
+
+    fn has_saved(&self, setup: &Setup, conversation: &str) -> bool {
+        has_file(&folder(&setup.user_home).join("sessions"), 3, conversation)
     }
 
     fn session(&self, client: &str) -> Option<Box<dyn Session>> {

@@ -5,7 +5,7 @@
 //! which would make a defused tag look like a real one.
 
 use agentmoot_protocol::Obstacle;
-use agentmoot_protocol::hook::{Hook, Reply};
+use agentmoot_protocol::hook::{Hook, Reply, doorbell_number};
 use serde::Deserialize;
 
 use crate::{Event, hook_json};
@@ -22,6 +22,7 @@ struct Input {
     hook_event_name: String,
     session_id: Option<String>,
     source: String,
+    prompt: String,
     notification_type: String,
 }
 
@@ -29,7 +30,9 @@ pub fn event(input: &[u8]) -> Option<Event> {
     let input: Input = serde_json::from_slice(input).ok()?;
     let hook = match input.hook_event_name.as_str() {
         "SessionStart" => Hook::Started(hook_json::start(&input.source)),
-        "BeforeAgent" => Hook::Prompt { bell: None, named: Vec::new(), carries: false, automatic: false },
+        "BeforeAgent" => {
+            Hook::Prompt { bell: doorbell_number(&input.prompt), named: Vec::new(), carries: false, automatic: false }
+        }
         "Notification" if input.notification_type == "ToolPermission" => Hook::Blocked(Obstacle::Dialog),
         "AfterTool" => Hook::ToolEnded { carries: false },
         "AfterAgent" => Hook::TurnEnded,

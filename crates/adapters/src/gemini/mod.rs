@@ -1,5 +1,5 @@
-//! Gemini CLI. Nothing can safely start a turn in it, so its next hook says that mail waits, and the
-//! model fetches it with `inbox`.
+//! Gemini CLI. Only typing can start a turn in it, which the daemon does in a session. Elsewhere its next
+//! hook says that mail waits. Either way the model fetches it with `inbox`.
 
 mod hooks;
 mod install;
@@ -11,10 +11,10 @@ use std::process::Command;
 
 use agentmoot_protocol::ops::setup::Check;
 use agentmoot_protocol::wire::{Origin, Ringing, Wake};
-use agentmoot_protocol::{Code, Result};
+use agentmoot_protocol::{Code, Result, quote};
 
-use crate::setup::has_files;
-use crate::{Adapter, Event, Part, Session, Setup, variable};
+use crate::setup::{has_file, has_files};
+use crate::{Adapter, Event, Grammar, Part, Session, Setup, variable};
 
 pub struct Gemini;
 
@@ -48,6 +48,22 @@ impl Adapter for Gemini {
             "Gemini CLI takes moot only from its settings, and moot is not in them",
             "Run `moot install gemini`, and try again.",
         ))
+    }
+
+    fn grammar(&self) -> Grammar {
+        Grammar {
+            prompt: "--prompt-interactive=",
+            resume: "--resume",
+            once: "-p --prompt -i --prompt-interactive -r --resume --session-id --session-file",
+            switches: "-d --debug -s --sandbox -y --yolo --skip-trust --screen-reader --raw-output \
+                --accept-raw-output-risk",
+            lists: "",
+            has_bare_prompt: true,
+        }
+    }
+
+    fn has_saved(&self, setup: &Setup, conversation: &str) -> bool {
+        has_file(&folder(setup).join("tmp"), 2, &format!("-{}.json", quote::start(conversation, 8)))
     }
 
     fn session(&self, client: &str) -> Option<Box<dyn Session>> {

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use self::terminal::Terminal;
 use crate::setup::has_files;
-use crate::{Adapter, Event, Part, Permission, Session, Setup, permission, variable};
+use crate::{Adapter, Event, Grammar, Part, Permission, Session, Setup, permission, variable};
 
 pub struct OpenCode;
 
@@ -48,6 +48,22 @@ impl Adapter for OpenCode {
 
     fn launch(&self, setup: &Setup) -> Result<Command> {
         install::launch(setup)
+    }
+
+    fn grammar(&self) -> Grammar {
+        Grammar {
+            prompt: "--prompt=",
+            resume: "--session",
+            once: "-c --continue -s --session --fork --prompt",
+            switches: "-c --continue --fork --auto --mini --pure --standalone --print-logs",
+            lists: "",
+            has_bare_prompt: false,
+        }
+    }
+
+    /// It has no session before the first prompt.
+    fn has_saved(&self, _: &Setup, _: &str) -> bool {
+        true
     }
 
     fn session(&self, client: &str) -> Option<Box<dyn Session>> {

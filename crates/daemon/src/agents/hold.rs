@@ -41,6 +41,31 @@ pub fn launcher(client: &str, lineage: &[Process]) -> Result<Holder> {
     })
 }
 
+/// The agent that a session is about to run.
+pub struct Reservation<'a> {
+    pub name: &'a Name,
+    pub client: &'a str,
+    pub process: Process,
+    pub folder: &'a str,
+    /// moot chose the name, so any mail that waits under it was for another conversation.
+    pub is_newcomer: bool,
+    pub spawner: Option<MemberId>,
+}
+
+/// Does for a session's first process what a launcher does for itself.
+pub fn reserve(state: &State, tx: &mut Tx, wanted: Reservation) -> Result<MemberId> {
+    let (lineage, project) = ([wanted.process], agentmoot_host::project_of(wanted.folder.as_ref()));
+    let holder = Holder { folder: Some(wanted.folder.into()), ..launcher(wanted.client, &lineage)? };
+    let member = attach(state, tx, Some(wanted.name.clone()), &project, holder, &lineage)?;
+    let mut record = Record::load(tx, member)?;
+    if wanted.is_newcomer {
+        (record.inherited, record.profile, record.manual) = (tx.head(), Default::default(), None);
+    }
+    let spawner = wanted.spawner.and_then(|spawner| state.agents.get(&spawner));
+    record.posture = record.posture.max(spawner.map_or(record.posture, |spawner| spawner.record.posture));
+    record.save(tx, member).map(|()| member)
+}
+
 pub fn attach(
     state: &State,
     tx: &mut Tx,

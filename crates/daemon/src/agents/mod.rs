@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::greet::{close, greet, leave, note_deaths};
 pub use self::has_read::HasRead;
-pub use self::hold::note_conversation;
+pub use self::hold::{Reservation, note_conversation, reserve};
 pub use self::manage::{remove, rename, set_presence, set_profile};
 pub use self::peers::{peers, whoami};
 pub use self::ping::ping;

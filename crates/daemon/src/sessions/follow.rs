@@ -44,6 +44,9 @@ fn hear(state: &State, group: &mut Group, news: News) -> Effect {
             _ => then(|_| {}),
         },
         News::Changed(id, life) => then(move |state| {
+            if let (Life::Running { quiet_since: Some(_), .. }, Some(member)) = (&life, state.agent_in(id)) {
+                state.fell_quiet(member);
+            }
             state.sessions.all.entry(id).and_modify(|entry| entry.life = life);
             state.refresh_session(id);
         }),
@@ -77,6 +80,7 @@ fn by_terminal(id: Id, record: &Record, life: &Life) -> Session {
         activity,
         since: since.unwrap_or(record.started).max(record.started),
         blocked_on: None,
+        prompt_waits: false,
         exit: record.end.and_then(|end| end.exit),
         cwd: record.cwd.clone(),
         command: quote::start(&words.collect::<Vec<_>>().join(" "), limits::LABEL).into(),
@@ -109,6 +113,7 @@ impl State {
 
     pub(super) fn drop_session(&mut self, id: Id) {
         self.sessions.all.remove(&id);
+        self.touched.extend(self.agent_in(id));
         self.sessions.changed = self.sessions.next_cursor();
         self.resume(ANY);
     }
@@ -117,6 +122,7 @@ impl State {
     pub(super) fn refresh_session(&mut self, id: Id) {
         let Some(Entry { record, life, shown: before, changed, .. }) = self.sessions.all.get(&id) else { return };
         let mut shown = by_terminal(id, record, life);
+        shown.prompt_waits = record.process.is_some_and(|process| self.sessions.prompting.contains(&process));
         // An earlier daemon's session has been as it is for longer than this one has known.
         let mut is_new =
             *changed == 0 || (before.activity == SessionActivity::Unknown && shown.activity != SessionActivity::Active);

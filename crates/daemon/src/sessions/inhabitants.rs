@@ -47,11 +47,11 @@ impl State {
 
     /// After any change to an agent.
     pub fn follow_into_session(&mut self, member: MemberId) {
-        if self.sessions.all.is_empty() {
+        if self.sessions.all.is_empty() && self.sessions.whereabouts.is_empty() {
             return;
         }
         let before = self.session_of(member);
-        let online = self.agents.get(&member).filter(|agent| agent.server.is_some());
+        let online = self.agents.get(&member).filter(|agent| agent.server.is_some() || self.is_bare_program(member));
         // A client's shared server runs elsewhere than the client that was launched.
         let client = online
             .and_then(|agent| agent.record.holder.as_ref())
@@ -68,10 +68,14 @@ impl State {
         }
         let now = self.session_of(member);
         before.filter(|_| before != now).into_iter().chain(now).for_each(|id| self.refresh_session(id));
+        now.inspect(|id| self.follow_resident(*id));
+        // Whether it can be woken may have changed with that.
+        self.touched.extend((before != now).then_some(member));
     }
 
     /// For a session that is new here: its agent may have said hello already.
     pub(super) fn find_inhabitants(&mut self, id: Id) {
+        self.touched.extend(self.agent_in(id));
         let process = self.sessions.all.get(&id).and_then(|entry| entry.record.process);
         for known in self.sessions.whereabouts.values_mut() {
             let depth = known.lineage.iter().position(|above| Some(*above) == process);

@@ -8,11 +8,13 @@ pub mod calls;
 mod follow;
 mod inhabitants;
 mod record;
+mod resident;
 mod start;
 mod steer;
+mod typist;
 mod viewers;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
 use agentmoot_hub::{MemberId, Mesh};
@@ -22,6 +24,7 @@ use agentmoot_terminal::{Desk, Keeper, Life, Tmux};
 
 use self::inhabitants::Whereabouts;
 use self::record::Record;
+pub use self::resident::save_resident;
 use self::viewers::Viewers;
 use crate::jobs::Jobs;
 use crate::state::State;
@@ -37,6 +40,10 @@ pub struct Sessions {
     /// Those that are being started or killed.
     busy: BTreeMap<Id, Name>,
     whereabouts: HashMap<MemberId, Whereabouts>,
+    /// The agents for which a doorbell is being typed.
+    ringing: HashSet<MemberId>,
+    /// The first processes whose first prompt waits.
+    prompting: HashSet<agentmoot_host::Process>,
     viewers: Viewers,
     /// Counts changes and screens. It starts from the clock, so no earlier daemon's cursor is taken for one of its own.
     cursor: i64,
@@ -68,6 +75,8 @@ impl Sessions {
             all: all.collect(),
             busy: BTreeMap::new(),
             whereabouts: HashMap::new(),
+            ringing: HashSet::new(),
+            prompting: HashSet::new(),
             viewers: Viewers::default(),
             cursor,
             changed: cursor,
@@ -107,6 +116,10 @@ impl State {
             let opened = self.desk().inspect_err(|error| tracing::error!(%error, "cannot adopt the sessions"));
             self.sessions.is_surveyed = opened.is_err();
         }
+        for id in Vec::from_iter(self.sessions.all.keys().copied()) {
+            self.type_first_prompt(id);
+        }
+        self.touched.extend(self.agents.keys());
     }
 
     /// The session of this machine that `target` names, among those of `agent` if one asks.

@@ -7,7 +7,10 @@ use agentmoot_host::{Home, Process, file};
 use agentmoot_hub::{MemberId, Mesh, Tx};
 use agentmoot_protocol::terminal::Exit;
 use agentmoot_protocol::{Address, Code, Error, Id, Name, Result, Timestamp, limits, wire};
+use agentmoot_terminal::prompt::FirstPrompt;
 use serde::{Deserialize, Serialize};
+
+use super::resident::Resident;
 
 /// Its terminal carries a copy from the start, by which a session is adopted if this is lost.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,6 +21,8 @@ pub struct Record {
     pub metadata: BTreeMap<String, String>,
     /// The agent that started it, unless the person did.
     pub spawner: Option<Spawner>,
+    /// If its program is started as an agent.
+    pub resident: Option<Resident>,
     pub started: Timestamp,
     /// Its first process, until it is known to have ended.
     pub process: Option<Process>,
@@ -85,8 +90,10 @@ impl Variables {
             Code::InvalidConfig.error(problem, "Mend it, or delete it to resume without those variables.")
         })
     }
+}
 
-    pub fn delete(&self) {
-        let _ = std::fs::remove_file(&self.0);
-    }
+/// Those that a session has beside its record.
+pub fn delete_files(home: &Home, id: Id) {
+    let _ = std::fs::remove_file(Variables::of(home, id).0);
+    FirstPrompt::of(home, id).delete();
 }

@@ -1,11 +1,11 @@
 //! Starting a session, for the first time or again.
 //!
 //! 1. The writer reserves its name.
-//! 2. A thread of its own looks at the folder and the program, which may be on a slow disk.
+//! 2. A thread of its own looks at the folder and the program, which may be on a slow disk, and makes any
+//!    worktree.
 //! 3. The keeper opens the terminal, and tells the writer of its process before the command can run.
 //! 4. The writer records it. If that fails, the terminal is closed again.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use agentmoot_host::{Home, Process};
@@ -14,10 +14,12 @@ use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::ops::sessions::{Session, Spawn};
 use agentmoot_protocol::terminal::{SESSION_ID, SPAWNED_BY, SessionActivity};
 use agentmoot_protocol::{Code, Error, Id, Kind, Name, Result, limits, quote, wire};
-use agentmoot_terminal::Life;
 use agentmoot_terminal::launch::Launch;
+use agentmoot_terminal::prompt::FirstPrompt;
+use agentmoot_terminal::{Life, worktree};
 
 use super::record::{self, Record, Spawner, Variables};
+use super::resident::{Resident, Taking};
 use super::{Entry, Reply, steer};
 use crate::state::State;
 use crate::writer::Effect;
@@ -35,8 +37,8 @@ pub struct Starter {
 struct Plan {
     id: Id,
     record: Record,
-    /// `None` for a session that starts again, with those that it had.
-    variables: Option<BTreeMap<String, String>>,
+    /// `None` for a session that starts again, with what it had.
+    spawn: Option<Spawn>,
     starter: Starter,
 }
 
@@ -50,14 +52,17 @@ impl State {
 
     pub fn resume_session(&mut self, id: Id, starter: Starter, reply: Reply<Session>) {
         let record = self.idle_entry(id).and_then(|Entry { record, .. }| match record.end {
-            Some(_) => Ok(Record { started: self.now, end: None, ..record.clone() }),
+            Some(_) => {
+                record.resident.iter().try_for_each(|agent| self.check_mailbox(&agent.name, Taking::AnyFree))?;
+                Ok(Record { started: self.now, end: None, ..record.clone() })
+            }
             None => Err(Code::Conflict.error(
                 format!("{} is running", record.name),
                 format!("`moot attach {}` takes you there.", record.name),
             )),
         });
         match record {
-            Ok(record) => self.start(Plan { id, record, variables: None, starter }, reply),
+            Ok(record) => self.start(Plan { id, record, spawn: None, starter }, reply),
             Err(error) => reply(self, Err(error)),
         }
     }
@@ -80,8 +85,11 @@ impl State {
             return Err(Code::InvalidInput.error("the daemon cannot see your folder", "Give --cwd an absolute path."));
         }
         let member = self.member(starter.member)?;
+        let name = self.session_name(op, &cwd, member.kind == Kind::Person)?;
+        let resident = Resident { name: name.clone(), conversation: None, doorbell_at: op.doorbell_at.clone() };
         let record = Record {
-            name: self.session_name(op.name.as_ref(), &cwd)?,
+            name,
+            resident: op.is_agent().then_some(resident),
             cwd: text_of(&cwd)?,
             command: op.command.clone(),
             metadata: op.metadata()?,
@@ -91,19 +99,28 @@ impl State {
             process: None,
             end: None,
         };
-        Ok(Plan { id, record, variables: Some(op.variables()?), starter })
+        Ok(Plan { id, record, spawn: Some(op.clone()), starter })
     }
 
-    fn session_name(&self, wanted: Option<&Name>, cwd: &Path) -> Result<Name> {
-        match wanted {
+    fn session_name(&self, op: &Spawn, cwd: &Path, by_person: bool) -> Result<Name> {
+        let taking = match op.name {
+            _ if !by_person => Taking::None,
+            Some(_) => Taking::AnyFree,
+            None => Taking::Left(cwd),
+        };
+        let check_mailbox = |name: &Name| if op.is_agent() { self.check_mailbox(name, taking) } else { Ok(()) };
+        match &op.name {
             Some(name) if self.is_session_name(name) => Err(Code::NameTaken.error(
                 format!("there is a session named \"{name}\" already"),
                 format!("Choose another name. If that one is dead, `moot kill {name}` frees this."),
             )),
-            Some(name) => Ok(name.clone()),
+            Some(name) => check_mailbox(name).map(|()| name.clone()),
             None => {
-                let stem = cwd.file_name().and_then(|folder| Name::like(&folder.to_string_lossy()));
-                Ok(self.free_session_name(&stem.unwrap_or(Name::known("session"))))
+                let folder = || cwd.file_name().and_then(|folder| Name::like(&folder.to_string_lossy()));
+                let stem =
+                    op.worktree.as_deref().and_then(Name::like).or_else(folder).unwrap_or(Name::known("session"));
+                let is_free = |name: &Name| !self.is_session_name(name) && check_mailbox(name).is_ok();
+                Ok(stem.and_numbered().find(is_free).expect("numbers outlast sessions"))
             }
         }
     }
@@ -123,8 +140,9 @@ impl State {
             Err(error) => return reply(self, Err(error)),
         };
         self.sessions.busy.insert(plan.id, plan.record.name.clone());
+        let moot = self.sessions.launcher.clone();
         std::thread::spawn(move || {
-            let launch = plan.launch(&home);
+            let launch = plan.launch(&home, &moot);
             let (id, name, label) = (plan.id, plan.record.name.clone(), wire::encode(&plan.record));
             let started = move |process| jobs.post(0, move |state, group| record(state, group, plan, process, reply));
             match launch {
@@ -137,8 +155,9 @@ impl State {
 
 impl Plan {
     /// Settles the record's folder and command, too.
-    fn launch(&mut self, home: &Home) -> Result<Launch> {
-        let Self { id, record, variables, starter } = self;
+    fn launch(&mut self, home: &Home, moot: &Path) -> Result<Launch> {
+        let Self { id, record, spawn, starter } = self;
+        let variables = spawn.as_ref().map(Spawn::variables).transpose()?;
         let mut launch = Launch::like(starter.process, record.cwd.clone().into(), record.command.clone())?;
         // The caller's may be relative.
         home.chosen().inspect(|folder| launch.set("MOOT_HOME", folder));
@@ -150,35 +169,54 @@ impl Plan {
         launch.unset(SPAWNED_BY);
         record.spawner.iter().for_each(|spawner| launch.set(SPAWNED_BY, spawner.address.to_string()));
         launch.check()?;
+        if let Some(branch) = spawn.as_ref().and_then(|spawn| spawn.worktree.as_ref()) {
+            launch.enter_worktree(moot, branch)?;
+        }
         (record.cwd, record.command) = (text_of(&launch.cwd)?, launch.command.clone());
+        let prompt = FirstPrompt::of(home, *id);
+        spawn.iter().flat_map(|spawn| &spawn.prompt).try_for_each(|text| prompt.save(text))?;
+        if record.client().is_some() || worktree::is_unprepared(&launch.cwd) {
+            let conversation = record.resident.as_ref().and_then(|resident| resident.conversation.as_deref());
+            launch.prepare_with(moot, &prompt, conversation);
+        }
         variables.iter().try_for_each(|variables| stored.save(variables)).map(|()| launch)
     }
 }
 
 fn record(state: &State, group: &mut Group, plan: Plan, process: Result<Process>, reply: Reply<Session>) -> Effect {
     state.outdated.set(true);
-    let Plan { id, mut record, variables, starter } = plan;
+    let Plan { id, mut record, spawn, starter } = plan;
     record.process = process.as_ref().ok().copied();
     let saved = process.and_then(|_| {
-        let verb = if variables.is_some() { "spawned" } else { "resumed" };
+        let verb = if spawn.is_some() { "spawned" } else { "resumed" };
         let detail = format!("{verb} {} in {}", quote::start(&record.command[0], limits::LABEL), record.cwd);
         group.change(|tx| {
             record.save(tx, id)?;
             // A picker is the person's.
             record.spawner.is_none().then(|| record::note_folder(tx, &record.cwd)).transpose()?;
-            state.audit(tx, Note::new(AuditKind::Session, state.actor(starter.member), &record.name, detail).about(id))
+            state.audit(
+                tx,
+                Note::new(AuditKind::Session, state.actor(starter.member), &record.name, detail).about(id),
+            )?;
+            state.house(tx, &record, spawn.as_ref().is_some_and(|spawn| spawn.name.is_none()))
         })
     });
     Box::new(move |state, committed| {
-        let Err(error) = saved.and_then(|()| committed.clone()) else {
+        let housed = saved.clone().ok().flatten();
+        let Err(error) = saved.and(committed.clone()) else {
             let life = Life::Running { activity: SessionActivity::Active, quiet_since: None, foreground: None };
             state.put_session(id, record, life);
+            if let Some(member) = housed {
+                state.reload(member);
+                state.follow_into_session(member);
+            }
+            state.type_first_prompt(id);
             state.release_session(id);
             let session = state.sessions.entry(id).map(|entry| entry.shown.clone());
             return reply(state, session);
         };
         let fail = move |state: &mut State, _| {
-            variables.inspect(|_| Variables::of(&state.home, id).delete());
+            spawn.inspect(|_| record::delete_files(&state.home, id));
             state.release_session(id);
             reply(state, Err(error));
         };

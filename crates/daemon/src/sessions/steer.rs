@@ -5,7 +5,7 @@ use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::ops::sessions::{Captured, Killed, Type, Typed};
 use agentmoot_protocol::{Code, Id, Result, Span, limits};
 
-use super::record::{Record, Variables};
+use super::record::Record;
 use super::{Entry, Reply};
 use crate::state::State;
 use crate::writer::then;
@@ -66,7 +66,7 @@ impl State {
         let note = Note::new(AuditKind::Session, actor, &killed.name, killed.verb()).about(id);
         let forget = move |state: &mut State, forgotten: Result<()>| {
             if forgotten.is_ok() {
-                Variables::of(&state.home, id).delete();
+                super::record::delete_files(&state.home, id);
                 state.drop_session(id);
             }
             state.release_session(id);

@@ -80,6 +80,13 @@ impl Doorbell {
         self.outstanding.take_if(|last| matches!(last.outcome, Some(Ringing::Failed(_))));
     }
 
+    /// The same where that is only likely. The next try is still a part of this wake.
+    pub fn hasten(&mut self) {
+        if let Some(last @ Outstanding { outcome: Some(Ringing::Failed(_)), .. }) = &mut self.outstanding {
+            last.rings = 0;
+        }
+    }
+
     /// Its mail was read or is gone, so any other deserves a fresh ring.
     pub fn answered(&mut self) {
         self.outstanding = None;

@@ -10,7 +10,7 @@ use agentmoot_hub::MemberId;
 use agentmoot_protocol::catalogue::Operation;
 use agentmoot_protocol::ops::mail::Inbox;
 use agentmoot_protocol::wire::{Origin, Response, Ringing, Wake};
-use agentmoot_protocol::{Activity, Code, Result, Seq, Status, limits};
+use agentmoot_protocol::{Activity, Code, Id, Result, Seq, Status, limits};
 
 use self::doorbell::Decision;
 pub use self::doorbell::Doorbell;
@@ -23,6 +23,13 @@ use crate::mail::{Filter, Step};
 use crate::socket::FrontId;
 use crate::state::{State, vital};
 
+#[derive(Clone, Copy)]
+enum Ringer {
+    Front(FrontId),
+    /// The daemon types into this session.
+    Terminal(Id),
+}
+
 impl State {
     /// What a member is doing now.
     pub fn standing(&self, member: MemberId) -> Standing {
@@ -31,7 +38,7 @@ impl State {
         // A script has no process to watch, so its word counts for as long as it is fresh.
         let has_spoken =
             agent.record.holder.is_none() && manual.is_some_and(|manual| self.now - manual.at < limits::FRESH_STATUS);
-        if agent.server.is_some() || waits || has_spoken || member == self.person {
+        if agent.server.is_some() || waits || has_spoken || member == self.person || self.is_bare_program(member) {
             return agent.presence.standing(manual, waits, self.now);
         }
         Standing::plain(Status::Offline, agent.record.seen_at)
@@ -50,12 +57,21 @@ impl State {
 
     /// How the agent's server said that it can be woken.
     pub fn wake_of(&self, member: MemberId) -> Option<Wake> {
-        self.fronts.get(&self.agents.get(&member)?.server?)?.wake
+        let said = match self.agents.get(&member)?.server {
+            Some(server) => self.fronts.get(&server)?.wake?,
+            None => self.is_bare_program(member).then_some(Wake::Typed)?,
+        };
+        Some(if said == Wake::Typed && self.terminal_of(member).is_none() { Wake::Off } else { said })
     }
 
-    /// The fronts that can ring an agent's doorbell, best first: its server, then a hook that waits.
-    fn ringers(&self, member: MemberId) -> Vec<FrontId> {
-        let Some(wake @ (Wake::Doorbell | Wake::Waiter)) = self.wake_of(member) else { return Vec::new() };
+    /// What can ring an agent's doorbell, best first: its server, then a hook that waits. Typing is only for a
+    /// client that has neither.
+    fn ringers(&self, member: MemberId) -> Vec<Ringer> {
+        let wake = match self.wake_of(member) {
+            Some(wake @ (Wake::Doorbell | Wake::Waiter)) => wake,
+            Some(Wake::Hooks | Wake::Typed) => return Vec::from_iter(self.terminal_of(member).map(Ringer::Terminal)),
+            Some(Wake::Channel | Wake::Off) | None => return Vec::new(),
+        };
         let agent = &self.agents[&member];
         let server = agent.server.filter(|_| wake == Wake::Doorbell);
         // A waiter ends with its client, so its process id cannot have been reused.
@@ -67,7 +83,7 @@ impl State {
         };
         let waiters =
             self.fronts.iter().filter(|(_, front)| front.wake.is_some() && front.origin.as_ref().is_some_and(is_its));
-        server.into_iter().chain(waiters.map(|(id, _)| *id)).collect()
+        server.into_iter().chain(waiters.map(|(id, _)| *id)).map(Ringer::Front).collect()
     }
 
     /// The agent that a front wakes. A hook that waits may be older than its agent's server.
@@ -140,6 +156,11 @@ impl State {
         let has_new = agent.mailbox.has(&self.mesh, new)?;
         // To ring again for a doorbell that started no turn is not another wake.
         let is_wake = agent.doorbell.outstanding().is_none_or(|bell| bell.heard);
+        // A call that waits takes the mail, and nothing is typed into a turn.
+        let is_typed = matches!(wake, Some(Wake::Hooks | Wake::Typed));
+        if is_typed && (standing.busy || self.is_in_inbox(member) || self.is_typing_doorbell(member)) {
+            return Ok(());
+        }
         let ringers = self.ringers(member);
         let cause = if is_wake && !ringers.is_empty() {
             let Leave::For(post) = self.leave_to_wake(member, if has_new { new } else { filter })? else {
@@ -154,7 +175,10 @@ impl State {
         let Some(agent) = self.agents.get_mut(&member) else { return Ok(()) };
         match agent.doorbell.decide(ringers.len(), has_new, self.head, self.now) {
             Decision::Ring { bell, ringer, retry_at } => {
-                self.respond(ringers[ringer], &Response::Ring { bell });
+                match ringers[ringer] {
+                    Ringer::Front(front) => self.respond(front, &Response::Ring { bell }),
+                    Ringer::Terminal(session) => self.type_doorbell(member, session, bell),
+                }
                 cause.inspect(|post| self.woke(member, post));
                 self.chores.plan(Chore::Attend(member), retry_at);
             }
@@ -165,14 +189,31 @@ impl State {
     }
 
     pub fn rang(&mut self, front: FrontId, bell: u32, outcome: Ringing) {
-        let Some((member, agent)) =
-            self.woken_by(front).and_then(|member| Some((member, self.agents.get_mut(&member)?)))
-        else {
-            return;
-        };
+        let Some(member) = self.woken_by(front) else { return };
         if outcome != Ringing::Rang {
             tracing::warn!(agent = member.0.0, ?outcome, "a doorbell did not ring");
         }
+        self.note_ringing(member, bell, outcome);
+    }
+
+    /// Typed text is sure to start a turn, so each further doorbell is another wake.
+    pub fn typed_doorbell(&mut self, member: MemberId, bell: u32, outcome: Ringing) {
+        if let Some(agent) = self.agents.get_mut(&member).filter(|_| outcome == Ringing::Rang) {
+            agent.doorbell.heard();
+        }
+        self.note_ringing(member, bell, outcome);
+    }
+
+    /// An agent's terminal has gone quiet, perhaps at an empty prompt.
+    pub fn fell_quiet(&mut self, member: MemberId) {
+        if matches!(self.ringers(member)[..], [Ringer::Terminal(_)]) {
+            self.agents.entry(member).and_modify(|agent| agent.doorbell.hasten());
+            self.touched.insert(member);
+        }
+    }
+
+    pub fn note_ringing(&mut self, member: MemberId, bell: u32, outcome: Ringing) {
+        let Some(agent) = self.agents.get_mut(&member) else { return };
         if let Some(through) = agent.doorbell.rang(bell, outcome) {
             agent.mailbox.hand_over(Step::Rung, agent.record.inherited, through, self.now);
             self.chores.plan(Chore::SaveMarks, self.now + limits::MARKS_DELAY);

@@ -41,6 +41,7 @@ impl State {
             (_, Some(Wake::Waiter)) if standing.busy => "busy; delivered when its turn ends",
             _ if !self.is_wakeable(member) => "cannot be woken; delivered at its next hook",
             _ if standing.busy => "busy; delivered when its turn ends",
+            _ if self.is_typing_doorbell(member) => "a doorbell is being typed, if its prompt is empty",
             _ => return self.bell_trouble(member),
         };
         Some(reason.into())
@@ -60,6 +61,9 @@ impl State {
         let again = (bell.retry_at - self.now).rough();
         Some(match bell.outcome.as_ref()? {
             Ringing::Barred(why) => format!("not woken: {}", quote::label(why)),
+            Ringing::Failed(why) if matches!(self.wake_of(member), Some(Wake::Hooks | Wake::Typed)) => {
+                format!("no doorbell was entered: {}; it waits for an idle, empty prompt", quote::label(why))
+            }
             Ringing::Failed(why) => format!("the doorbell failed: {}; next try in {again}", quote::label(why)),
             Ringing::Rang if bell.heard => format!("woken, but has not called inbox; next doorbell in {again}"),
             Ringing::Rang => format!("no answer to the doorbell yet; next try in {again}"),

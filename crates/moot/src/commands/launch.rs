@@ -1,13 +1,15 @@
 //! `moot claude` and its like: this process takes a mailbox, and then becomes the client.
 
 use std::os::unix::process::CommandExt;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
+use agentmoot_adapters::Adapter;
 use agentmoot_client::{Client, Dial};
 use agentmoot_host::{Home, Program};
 use agentmoot_protocol::catalogue::Operation;
 use agentmoot_protocol::ops::channels::{ChannelCreate, ChannelJoin};
-use agentmoot_protocol::ops::launch::Launch;
+use agentmoot_protocol::ops::launch::{Launch, client_of};
+use agentmoot_protocol::ops::sessions::Spawn;
 use agentmoot_protocol::ops::setup::Install;
 use agentmoot_protocol::wire::Role;
 use agentmoot_protocol::{Code, Error, Result, Target, limits};
@@ -19,24 +21,7 @@ use super::setup::{agrees, can_ask};
 pub fn launch<const CLIENT: usize>(context: &Context, op: Launch<CLIENT>) -> Result<ExitCode> {
     let adapter = agentmoot_adapters::named(Launch::<CLIENT>::SPEC.name)?;
     find_client(adapter)?;
-    let mut command = match adapter.launch(&setup(true)?) {
-        Err(error)
-            if error.code == Code::NotFound
-                && can_ask(context)
-                && agrees(&format!("{}. Install it?", error.message), true) =>
-        {
-            install(context, Install { clients: vec![adapter.name().into()], ..Install::default() })?;
-            adapter.launch(&setup(true)?)?
-        }
-        command => command?,
-    };
-    let groups = op.groups.iter().map(|group| {
-        let (name, role) =
-            group.split_once(':').map_or((group.as_str(), None), |(name, role)| (name, Some(role.into())));
-        Ok(joining(format!("@{}", name.trim_start_matches('@')).parse()?, role))
-    });
-    let joins: Vec<_> =
-        groups.chain(op.channels.into_iter().map(|channel| Ok(joining(channel, None)))).collect::<Result<_>>()?;
+    let (mut command, joins) = (wired(context, adapter)?, joins(&op.groups, &op.channels)?);
     // With nothing to arrange, the agent finds its own mailbox, as a resumed conversation must.
     if op.name.is_some() || !joins.is_empty() {
         let role =
@@ -48,11 +33,46 @@ pub fn launch<const CLIENT: usize>(context: &Context, op: Launch<CLIENT>) -> Res
     Err(Error::io(format_args!("start {}", adapter.name()), command.args(op.arguments).exec()))
 }
 
+/// Offers to install into a client that takes moot in no other way.
+fn wired(context: &Context, adapter: &dyn Adapter) -> Result<Command> {
+    match adapter.launch(&setup(true)?) {
+        Err(error)
+            if error.code == Code::NotFound
+                && can_ask(context)
+                && !context.is_agent()?
+                && agrees(&format!("{}. Install it?", error.message), true) =>
+        {
+            install(context, Install { clients: vec![adapter.name().into()], ..Install::default() })?;
+            adapter.launch(&setup(true)?)
+        }
+        command => command,
+    }
+}
+
+/// Finds out before a spawn what its session would end on at once.
+pub fn ready(context: &Context, spawn: &Spawn) -> Result<()> {
+    // With other settings than these, only the session can tell.
+    let is_elsewhere = spawn.variables()?.keys().any(|name| name.ends_with("HOME"));
+    match spawn.command.first().and_then(|program| client_of(program)).map(agentmoot_adapters::named) {
+        Some(Ok(adapter)) if !is_elsewhere && find_client(adapter).is_ok() => wired(context, adapter).map(drop),
+        _ => Ok(()),
+    }
+}
+
+pub fn joins(groups: &[String], channels: &[Target]) -> Result<Vec<ChannelJoin>> {
+    let groups = groups.iter().map(|group| {
+        let (name, role) =
+            group.split_once(':').map_or((group.as_str(), None), |(name, role)| (name, Some(role.into())));
+        Ok(joining(format!("@{}", name.trim_start_matches('@')).parse()?, role))
+    });
+    groups.chain(channels.iter().map(|channel| Ok(joining(channel.clone(), None)))).collect()
+}
+
 fn joining(channel: Target, role: Option<String>) -> ChannelJoin {
     ChannelJoin { channel, role, level: None, mentions: None }
 }
 
-fn enter(client: &mut Client, join: &ChannelJoin) -> Result<()> {
+pub fn enter(client: &mut Client, join: &ChannelJoin) -> Result<()> {
     match client.call(join) {
         Err(error) if error.code == Code::NotFound => {
             // Another launcher may create it first.

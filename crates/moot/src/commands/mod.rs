@@ -5,6 +5,7 @@ mod daemon;
 mod demo;
 mod doctor;
 mod hook;
+pub mod in_session;
 mod install;
 mod key;
 mod launch;
@@ -13,9 +14,10 @@ mod prove_wake;
 mod questions;
 mod serve;
 mod service;
-pub mod sessions;
+mod sessions;
 mod setup;
 mod statusline;
+mod up;
 mod worktrees;
 
 use std::process::ExitCode;
@@ -50,6 +52,7 @@ fn routes() -> Vec<Route> {
         printing(worktrees::remove),
         printing(worktrees::trust),
         own(crate::tui::tui),
+        own(up::up),
         printing(key::key),
         printing(demo::demo),
         printing(learn::completions),

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 
 use agentmoot_protocol::catalogue::{self, Input, Operation};
 use agentmoot_protocol::ops::members::MachineInvite;
+use agentmoot_protocol::ops::sessions::Spawn;
 use agentmoot_protocol::ops::teams::{Join, Register};
 use agentmoot_protocol::{Code, Level, Result};
 use agentmoot_team::{Invitation, Terms};
@@ -25,6 +26,9 @@ pub fn complete(context: &Context, input: Input) -> Result<Input> {
             let op: MachineInvite = catalogue::open(&input.bytes)?;
             let levels = op.levels.or_else(|| Some(agrees("Copy your levels for this team to that machine?", true)));
             Input::of(&MachineInvite { levels, ..op })
+        }
+        name if name == Spawn::SPEC.name => {
+            super::launch::ready(context, &catalogue::open(&input.bytes)?).map(|()| input)
         }
         _ => Ok(input),
     };

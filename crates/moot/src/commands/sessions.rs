@@ -1,8 +1,7 @@
-//! `attach`, and the first process of every session.
+//! `attach`.
 
 use std::io::IsTerminal;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::ExitCode;
 
 use agentmoot_host::Home;
@@ -10,7 +9,6 @@ use agentmoot_protocol::ops::sessions::{Attach, Capture};
 use agentmoot_protocol::terminal::SESSION_ID;
 use agentmoot_protocol::{Code, Error, Result};
 use agentmoot_terminal::Tmux;
-use agentmoot_terminal::launch::Launch;
 
 use super::Context;
 
@@ -24,14 +22,4 @@ pub fn attach(context: &Context, Attach { session }: Attach) -> Result<ExitCode>
         return Err(Code::Conflict.error("this is that session", "Press Ctrl-\\ to leave it."));
     }
     Err(Error::io("start tmux", Tmux::attach(&Home::from_env()?, id).exec()))
-}
-
-/// Becomes the command in `file`, and returns only why it could not.
-pub fn launch(file: &Path) -> Result<ExitCode> {
-    let mut launch = Launch::take(file)?;
-    // They would pass for those of the agent that spawned it.
-    agentmoot_adapters::MARKS.iter().for_each(|name| launch.unset(name));
-    let mut command = launch.enter();
-    let cause = command.exec();
-    Err(Error::io(format_args!("start {}", command.get_program().display()), cause))
 }

@@ -11,8 +11,12 @@ use agentmoot_terminal::worktree::Repository;
 use super::Context;
 use super::setup::{agrees, can_ask};
 
+pub fn folder() -> Result<std::path::PathBuf> {
+    std::env::current_dir().map_err(|cause| Error::io("find the current folder", cause))
+}
+
 fn here() -> Result<Repository> {
-    Repository::at(&std::env::current_dir().map_err(|cause| Error::io("find the current folder", cause))?)
+    Repository::at(&folder()?)
 }
 
 pub fn list(_: &Context, _: WorktreeList) -> Result<Worktrees> {

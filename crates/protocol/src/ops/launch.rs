@@ -23,6 +23,11 @@ const CLIENTS: [(&str, &str, &str); 4] = [
 pub(super) const ALL: &[Entry] =
     &[Entry::of::<Launch<0>>(), Entry::of::<Launch<1>>(), Entry::of::<Launch<2>>(), Entry::of::<Launch<3>>()];
 
+/// The known client that a program is, by its file's name.
+pub fn client_of(program: &str) -> Option<&'static str> {
+    CLIENTS.into_iter().map(|(name, ..)| name).find(|name| program.rsplit('/').next() == Some(name))
+}
+
 /// Starts the client with this place in the list.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
 pub struct Launch<const CLIENT: usize> {

@@ -40,6 +40,18 @@ pub struct Spawn {
     /// A label of your own, which `sessions` gives back
     #[arg(long, value_name = "K=V")]
     pub meta: Vec<String>,
+    /// Start in a git worktree of this branch; either is made if need be
+    #[arg(long, value_name = "BRANCH")]
+    pub worktree: Option<String>,
+    /// A first prompt, given once the program is ready; - reads standard input
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub prompt: Option<String>,
+    /// Give a program that moot does not know a mailbox, and wake it by typing at its empty prompt
+    #[arg(long)]
+    pub agent: bool,
+    /// The same, where that prompt is not a bare > or the like
+    #[arg(long, value_name = "PROMPT")]
+    pub doorbell_at: Option<String>,
     /// The program and its arguments; without it, your shell
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<String>,
@@ -58,7 +70,12 @@ impl Operation for Spawn {
 
     fn check(&self) -> Result<()> {
         self.variables().and(self.metadata())?;
-        for word in self.command.iter().chain(&self.cwd) {
+        self.prompt.as_deref().map_or(Ok(()), check_prompt)?;
+        super::check_label("prompt to ring at", self.doorbell_at.as_deref())?;
+        if self.doorbell_at.as_ref().is_some_and(|mark| mark.trim().is_empty()) {
+            return Err(Code::InvalidInput.error("the prompt to ring at is blank", "Give its text, as in \"You:\"."));
+        }
+        for word in self.command.iter().chain(&self.cwd).chain(&self.worktree) {
             if word.contains('\0') {
                 return Err(Code::InvalidInput.error("a command or folder cannot hold a NUL", "Leave it out."));
             }
@@ -71,11 +88,34 @@ impl Operation for Spawn {
     }
 
     fn wait(&self) -> Span {
-        limits::TERMINAL_CALL
+        if self.worktree.is_some() { limits::CHECKOUT } else { limits::TERMINAL_CALL }
+    }
+
+    fn text(&mut self) -> Option<&mut String> {
+        self.prompt.as_mut()
     }
 }
 
+fn check_prompt(prompt: &str) -> Result<()> {
+    if prompt.len() > limits::FIRST_PROMPT {
+        let problem = format!("the prompt has {} bytes, and the limit is {}", prompt.len(), limits::FIRST_PROMPT);
+        return Err(Code::TooLarge.error(problem, "Put it in a file, and name that in the prompt."));
+    }
+    let problem = match prompt.lines().flat_map(str::chars).find(|c| c.is_control() && *c != '\t') {
+        Some(key) => format!("the prompt holds {key:?}, which a terminal would take for a key"),
+        None if prompt.trim().is_empty() => "the prompt is blank".into(),
+        None => return Ok(()),
+    };
+    Err(Code::InvalidInput.error(problem, "Give it as plain text, or leave --prompt out."))
+}
+
 impl Spawn {
+    /// Whether its program gets a mailbox under the session's name.
+    pub fn is_agent(&self) -> bool {
+        let is_client = self.command.first().is_some_and(|program| super::launch::client_of(program).is_some());
+        is_client || self.agent || self.doorbell_at.is_some()
+    }
+
     pub fn variables(&self) -> Result<BTreeMap<String, String>> {
         self.env.iter().map(|pair| check_variable(pair)).collect()
     }
@@ -107,6 +147,8 @@ pub struct Session {
     pub since: Timestamp,
     /// What its agent waits for.
     pub blocked_on: Option<Obstacle>,
+    /// Its first prompt has yet to be given, as while it sets up or asks a question.
+    pub prompt_waits: bool,
     /// How it ended, unless its terminal went with it, as in a reboot.
     pub exit: Option<Exit>,
     /// The folder that it started in.
@@ -131,6 +173,7 @@ impl Session {
             (SessionStatus::Dead, Some(exit), _) => format!("dead ({exit})"),
             (SessionStatus::Dead, None, _) => "dead".into(),
             (_, _, Some(obstacle)) => format!("waiting on {obstacle}"),
+            _ if self.prompt_waits => format!("{} (not prompted yet)", self.activity),
             _ => self.activity.to_string(),
         }
     }

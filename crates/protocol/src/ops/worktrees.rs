@@ -7,11 +7,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::catalogue::{Effect, Entry, Operation, Site, Spec};
-use crate::quote;
 use crate::render::{Page, Render, count};
+use crate::{Error, Name, quote};
 
-pub(super) const ALL: &[Entry] =
-    &[Entry::of::<WorktreeList>(), Entry::of::<WorktreeDiff>(), Entry::of::<WorktreeRemove>(), Entry::of::<Trust>()];
+pub(super) const ALL: &[Entry] = &[
+    Entry::of::<WorktreeList>(),
+    Entry::of::<WorktreeDiff>(),
+    Entry::of::<WorktreeRemove>(),
+    Entry::of::<Trust>(),
+    Entry::of::<Up>(),
+];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, Args)]
 pub struct WorktreeList {}
@@ -186,5 +191,50 @@ impl Render for Trusted {
         let state = if self.trusted { "is trusted until it changes" } else { "is not trusted" };
         page.line(format_args!("{} {state}.", quote::printable(&self.file)));
         self.effects.iter().for_each(|effect| page.line(format_args!("  {effect}")));
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, Args)]
+#[serde(default)]
+pub struct Up {
+    /// Without it, the project's moot.toml
+    pub file: Option<PathBuf>,
+}
+
+impl Operation for Up {
+    const SPEC: Spec = Spec::new(Site::Front, "up", "Start the agents of a team file that are not running", "up")
+        .changes(Effect::Host);
+    type Output = Team;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Team {
+    pub agents: Vec<Brought>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Brought {
+    pub name: Name,
+    pub outcome: Outcome,
+    pub error: Option<Error>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Started,
+    Resumed,
+    #[strum(to_string = "running already")]
+    Running,
+    Failed,
+}
+
+impl Render for Team {
+    fn render(&self, page: &mut Page) {
+        page.table(self.agents.iter().map(|Brought { name, outcome, error }| {
+            let why = error.as_ref().map(|error| quote::label(&format!(": {error}"))).unwrap_or_default();
+            [name.to_string(), format!("{outcome}{why}")]
+        }));
     }
 }

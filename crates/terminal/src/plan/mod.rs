@@ -51,6 +51,7 @@ pub struct Member {
     pub cwd: Option<String>,
     pub worktree: Option<String>,
     pub prompt: Option<String>,
+    pub doorbell_at: Option<String>,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
     #[serde(default)]
@@ -112,7 +113,7 @@ impl Plan {
         let Preparation { copy, setup } = &self.worktree;
         let mut lines = Vec::from_iter((!copy.is_empty()).then(|| format!("a new worktree gets a copy of {copy:?}")));
         lines.extend(setup.iter().map(|setup| format!("a new worktree runs {setup:?}")));
-        for Member { name, command, cwd, worktree, prompt, env, channels, groups } in
+        for Member { name, command, cwd, worktree, prompt, doorbell_at, env, channels, groups } in
             self.agents.iter().map(Spanned::get_ref)
         {
             lines.push(format!("{name} runs {command:?}"));
@@ -121,6 +122,7 @@ impl Plan {
             lines.extend(env.iter().map(|(key, value)| format!("  with the variable {key:?} = {value:?}")));
             lines.extend(channels.iter().map(|channel| format!("  joins the channel {channel}")));
             lines.extend(groups.iter().map(|group| format!("  joins the group {group:?}")));
+            lines.extend(doorbell_at.iter().map(|mark| format!("  is woken at the prompt {mark:?}")));
             lines.extend(prompt.iter().map(|prompt| format!("  is told, as if by you, {prompt:?}")));
         }
         lines

@@ -6,6 +6,7 @@
 mod bell;
 mod listing;
 mod server;
+mod sight;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,12 +15,11 @@ use agentmoot_host::Process;
 use agentmoot_protocol::terminal::{Key, Screen, Size};
 use agentmoot_protocol::{Code, Error, Id, Name, Result, limits};
 use data_encoding::HEXLOWER;
-use rustix::fs::{Mode, OFlags};
-use rustix::termios::{LocalModes, tcgetattr};
 
 pub(crate) use self::bell::{Bell, Knocker};
 pub use self::server::Tmux;
 use crate::launch::{self, Launch};
+use crate::prompt::Input;
 use crate::{Keeper, Multiplexer, Pane};
 
 /// tmux's parser has a bounded stack for one command's arguments.
@@ -27,7 +27,9 @@ const BYTES_A_COMMAND: usize = 256;
 
 impl Multiplexer for Tmux {
     fn open(&mut self, id: Id, name: &Name, label: &[u8], again: bool) -> Result<Process> {
-        let launcher = format!("{} {} {}", word(&self.launcher), launch::FLAG, word(&self.launch_file(id)));
+        let [moot, file] =
+            [&self.launcher, &self.launch_file(id)].map(|path| word(path.as_os_str().as_encoded_bytes()));
+        let launcher = format!("{moot} {} {file}", launch::FLAG);
         let Size { columns, rows } = Size::USUAL;
         let start = match again {
             true => format!("respawn-pane -t ={id}: {launcher}"),
@@ -77,13 +79,7 @@ impl Multiplexer for Tmux {
         let hex = |chunk: &[u8]| chunk.iter().map(|byte| format!(" {byte:x}")).collect::<String>();
         let text = bytes.chunks(BYTES_A_COMMAND).map(|chunk| format!("send-keys -H -t ={id}:{}\n", hex(chunk)));
         let keys = keys.iter().map(|key| format!("send-keys -t ={id}: '{key}'\n"));
-        // The terminal remembers the latest strokes, so that a retry after a crash types nothing twice.
-        let script = format!(
-            "if -F -t ={id}: '#{{m:*{stroke}*,#{{@strokes}}}}' '' {{\n\
-             set -F -t ={id}: @strokes '{stroke}#{{=1024:@strokes}}'\ncopy-mode -q -t ={id}:\n{}}}\n",
-            text.chain(keys).collect::<String>()
-        );
-        self.run(&script).map(drop)
+        self.once(id, stroke, &text.chain(keys).collect::<String>())
     }
 
     fn hold(&mut self, id: Id, size: Option<Size>) -> Result<()> {
@@ -105,13 +101,20 @@ impl Multiplexer for Tmux {
     }
 
     fn is_line_buffered(&self, pane: &Pane) -> bool {
-        let flags = OFlags::RDONLY | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let modes = rustix::fs::open(&pane.device, flags, Mode::empty()).and_then(tcgetattr);
-        modes.is_ok_and(|modes| modes.local_modes.contains(LocalModes::ICANON))
+        matches!(sight::input(&pane.device), Some(Input::Lines { .. }))
     }
 }
 
 impl Tmux {
+    /// The terminal remembers the latest strokes, so that a retry after a crash types nothing twice.
+    fn once(&mut self, id: Id, stroke: Id, typing: &str) -> Result<()> {
+        let script = format!(
+            "if -F -t ={id}: '#{{m:*{stroke}*,#{{@strokes}}}}' '' {{\n\
+             set -F -t ={id}: @strokes '{stroke}#{{=1024:@strokes}}'\ncopy-mode -q -t ={id}:\n{typing}}}\n"
+        );
+        self.run(&script).map(drop)
+    }
+
     fn launch_file(&self, id: Id) -> PathBuf {
         self.folder.join(format!("{id}.launch"))
     }
@@ -151,8 +154,8 @@ fn arming(id: Id) -> String {
     )
 }
 
-/// A path as one word of a script.
-fn word(path: &Path) -> String {
-    let escaped = path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("\\{byte:03o}"));
+/// Any text as one word of a script.
+fn word(text: &[u8]) -> String {
+    let escaped = text.iter().map(|byte| format!("\\{byte:03o}"));
     format!("\"{}\"", escaped.collect::<String>())
 }

@@ -7,14 +7,13 @@ mod remove;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::{ffi::OsStr, fs};
 
 use agentmoot_host::{Home, file};
 use agentmoot_protocol::{Code, Error, Result, limits, nearest, quote};
 
 use self::git::git;
-pub use self::prepare::prepare;
+pub use self::prepare::{is_unprepared, prepare};
 
 pub struct Repository {
     /// The main checkout comes first.
@@ -30,15 +29,13 @@ pub struct Worktree {
 }
 
 /// The place that corresponds to `folder` in the worktree of `branch`, which is made if there is none.
-/// `as_caller` gives the checkout the environment of whoever asked, for git's filters and hooks.
 ///
 /// Nothing that this makes is ever undone: by then it may hold somebody's work.
-pub fn open(home: &Home, folder: &Path, branch: &str, as_caller: impl Fn(&mut Command)) -> Result<PathBuf> {
+pub fn open(home: &Home, folder: &Path, branch: &str) -> Result<PathBuf> {
     let shared = Repository::shared_folder(folder)?;
     check_branch(folder, branch)?;
     // git fails, and does not wait, while another is making a worktree.
-    let lock = file::open_lock(&shared.join("moot-worktrees.lock"))?;
-    lock.lock().map_err(|cause| Error::io("lock the repository", cause))?;
+    let _lock = file::lock(&shared.join("moot-worktrees.lock"))?;
     let repository = Repository::at(folder)?;
     let root = match repository.checkouts.iter().position(|checkout| checkout.branch.as_deref() == Some(branch)) {
         Some(0) => {
@@ -46,7 +43,7 @@ pub fn open(home: &Home, folder: &Path, branch: &str, as_caller: impl Fn(&mut Co
             return Err(Code::Conflict.error(problem, "Name another branch, or leave --worktree out."));
         }
         Some(place) => repository.checkouts[place].present()?.path.clone(),
-        None => repository.add(home, folder, branch, as_caller)?,
+        None => repository.add(home, folder, branch)?,
     };
     let within = root.join(git(folder, "rev-parse --show-prefix").path()?);
     Ok(if within.is_dir() { within.components().collect() } else { root })
@@ -123,15 +120,14 @@ impl Repository {
         })
     }
 
-    fn add(&self, home: &Home, folder: &Path, branch: &str, as_caller: impl Fn(&mut Command)) -> Result<PathBuf> {
+    fn add(&self, home: &Home, folder: &Path, branch: &str) -> Result<PathBuf> {
         let steps = prepare::steps(home, self.root())?;
         let path = self.free_path(branch);
         let add = git(folder, "worktree add --quiet");
-        let mut add = match start_of(folder, branch)? {
+        let add = match start_of(folder, branch)? {
             None => add.arg(&path).arg(branch),
             Some(start) => add.arg("-b").arg(branch).arg(&path).arg(start),
         };
-        as_caller(&mut add.0);
         // A hook that fails after the checkout leaves the worktree, which the next try will take.
         let added = add.bytes();
         if !steps.is_empty() && path.join(".git").exists() {

@@ -32,8 +32,12 @@ pub(super) fn mark(worktree: &Path) -> Result<()> {
     file::create(&git(worktree, "rev-parse --absolute-git-dir").path()?.join(MARK), "").map(drop)
 }
 
-/// Prepares the worktree that holds `folder`, if that is still to do. `command` makes the set-up's shell.
-pub fn prepare(home: &Home, folder: &Path, command: impl Fn(&str) -> Command) -> Result<()> {
+pub fn is_unprepared(folder: &Path) -> bool {
+    agentmoot_host::checkout_of(folder).is_some_and(|(_, own)| own.join(MARK).exists())
+}
+
+/// Prepares the worktree that holds `folder`, if that is still to do.
+pub fn prepare(home: &Home, folder: &Path) -> Result<()> {
     let Some((worktree, own)) = agentmoot_host::checkout_of(folder) else { return Ok(()) };
     let Ok(mark) = File::open(own.join(MARK)) else { return Ok(()) };
     // A second session in the worktree waits for the first.
@@ -48,7 +52,7 @@ pub fn prepare(home: &Home, folder: &Path, command: impl Fn(&str) -> Command) ->
     }
     if let Some(setup) = setup {
         eprintln!("moot: {}", quote::printable(&setup));
-        let mut shell = command("sh");
+        let mut shell = Command::new("sh");
         shell.args(["-ec", &setup]).current_dir(worktree).env("MOOT_PROJECT", repository.root());
         let status = shell.status().map_err(|cause| Error::io("run the set-up command", cause))?;
         if !status.success() {

@@ -157,7 +157,7 @@ impl Machine {
     }
 }
 
-fn listener(socket: &Path) -> Option<Process> {
+pub fn listener(socket: &Path) -> Option<Process> {
     Process::find(agentmoot_host::socket::peer(&agentmoot_host::socket::connect(socket).ok()?)?)
 }
 

@@ -25,7 +25,7 @@ pub use self::clock::Clock;
 pub use self::git::Repository;
 pub use self::host::Host;
 pub use self::hub::{Hub, catch_up_all};
-pub use self::machine::{Machine, signal};
+pub use self::machine::{Machine, listener, signal};
 pub use self::run::{Run, Running};
 pub use self::wait::{PATIENCE, wait_for, wait_until};
 

@@ -23,7 +23,7 @@ fn await_line(stream: &Running, what: &str, is_wanted: impl Fn(&Value) -> bool) 
 fn spawn_starts_a_command_in_the_callers_folder_under_a_free_name() {
     let machine = Machine::new();
     let first = machine.moot("spawn --json --meta ticket=12 -- sleep 600").in_project("api").text();
-    assert_snapshot!(first, @r#"{"schema_version":1,"id":"[id]","name":"api","status":"running","activity":"active","since":"[time]","blocked_on":null,"exit":null,"cwd":"[tmp]/api","command":"sleep 600","foreground":null,"folder":null,"agent":null,"spawned_by":null,"started":"[time]","metadata":{"ticket":"12"}}"#);
+    assert_snapshot!(first, @r#"{"schema_version":1,"id":"[id]","name":"api","status":"running","activity":"active","since":"[time]","blocked_on":null,"prompt_waits":false,"exit":null,"cwd":"[tmp]/api","command":"sleep 600","foreground":null,"folder":null,"agent":null,"spawned_by":null,"started":"[time]","metadata":{"ticket":"12"}}"#);
     assert_snapshot!(machine.moot("spawn --cwd ../api -- sleep 600").text(), @r"
     started api-2 in [tmp]/api
     `moot attach api-2` takes you there.

@@ -181,3 +181,100 @@ fn trust_names_what_keeps_a_file_from_being_read() {
     Keep long prompts in files of their own, and name those.
     ");
 }
+
+const TEAM: &str = r#"
+[[agent]]
+name = "lead"
+command = ["sh", "-c", 'echo $ROLE in ${PWD##*/} >> ~/starts; read task; echo "got $task"; exec cat']
+cwd = "src"
+env.ROLE = "lead"
+prompt = "Plan it"
+channels = ["build"]
+
+[[agent]]
+name = "web"
+command = "sh -c 'echo web in ${PWD##*/} >> ~/starts; exec cat'"
+worktree = "fix"
+groups = ["front:owner"]
+"#;
+
+#[test]
+fn up_starts_a_trusted_team_once_and_brings_back_the_dead() {
+    let machine = Machine::new();
+    let api = Repository::new(&machine);
+    api.plan(format!("\u{feff}{}", TEAM.replace('\n', "\r\n")));
+    assert_snapshot!(api.moot("up").refusal(), @r"
+    untrusted: [tmp]/api/moot.toml can run commands, and you have not trusted it
+    Read it, and then run `moot trust [tmp]/api/moot.toml`.
+    ");
+    api.moot("trust").text();
+    let mut racing = [api.moot("up").spawn(), api.moot("up").spawn()].map(|up| up.finish().success());
+    racing.sort();
+    assert_snapshot!(racing.concat(), @r"
+    lead  running already
+    web  running already
+    lead  started
+    web  started
+    ");
+    machine.await_output("lead", "got Plan it");
+    assert!(machine.moot("whoami --as web").text().contains("@front (owner)"));
+    assert!(machine.moot("whoami --as lead").text().contains("#build"));
+    assert_snapshot!(api.sh("until grep -q web ~/starts; do sleep 0.1; done; sort ~/starts"), @r"
+    lead in src
+    web in fix
+    ");
+
+    machine.moot("type web --key C-d").text();
+    machine.await_session("web", "status", "dead");
+    assert_snapshot!(machine.moot("up ../api").json(), @r#"{"schema_version":1,"agents":[{"name":"lead","outcome":"running","error":null},{"name":"web","outcome":"resumed","error":null}]}"#);
+}
+
+#[test]
+fn up_asks_at_a_terminal_and_trusts_no_copy() {
+    let machine = Machine::new();
+    let api = Repository::new(&machine);
+    api.plan(TEAM);
+    let asked = machine.script("", r#"MOOT="$0" script -qec '"$MOOT" up' /dev/null"#).in_project("api");
+    assert!(asked.stdin("y\n").text().contains(r#"is told, as if by you, "Plan it""#));
+    assert_eq!(machine.session("web")["status"], "running");
+
+    api.sh("mkdir -p ../clone/src; ln -s ../api/moot.toml ../clone");
+    assert!(machine.moot("up").in_project("clone").refusal().starts_with("untrusted"));
+    machine.moot("trust ../clone").text();
+    let outcome = machine.moot("up ../clone").outcome();
+    assert_eq!(outcome.code, Some(1));
+    assert_snapshot!(outcome.stdout, @r#"
+    lead  failed: [tmp]/clone/moot.toml, line 2: the session "lead", in [tmp]/api/src, is not from this file. Rename the agent, or end that session with `moot kill`.
+    web  failed: [tmp]/clone/moot.toml, line 10: the session "web", in [tmp]/api.worktrees/fix, is not from this file. Rename the agent, or end that session with `moot kill`.
+    "#);
+}
+
+#[test]
+fn up_names_the_line_of_a_mistake() {
+    let machine = Machine::new();
+    let api = Repository::new(&machine);
+    let refusals =
+        ["cwd = 'nowhere'", "env.1A = 'x'", "env.PORT = 80", "channels = 'build'", "[agents.web]"].map(|mistake| {
+            api.plan(format!("{TEAM}{mistake}"));
+            api.moot("up").refusal()
+        });
+    assert_snapshot!(refusals.join("\n"), @r#"
+    not_found: [tmp]/api/moot.toml, line 10: there is no folder "nowhere"
+    Give cwd from the file's folder, with / between its parts.
+    invalid_env: [tmp]/api/moot.toml, line 10: "1A" cannot name a variable
+    Write it as KEY=VALUE, with a key of letters, digits and '_' that starts with no digit.
+    invalid_config: [tmp]/api/moot.toml, line 15: invalid type: integer `80`, expected a string
+    Mend that line, and try again.
+    invalid_config: [tmp]/api/moot.toml, line 15: invalid type: string "build", expected a list, or [[agent]] for an agent
+    Mend that line, and try again.
+    invalid_config: [tmp]/api/moot.toml, line 15: unknown field `agents`, expected `worktree` or `agent`
+    Mend that line, and try again.
+    "#);
+    api.plan(format!("{}{TEAM}", "[[agent]]\nname = 'odd'\ncommand = 'missing'"));
+    api.moot("trust").text();
+    assert_snapshot!(api.moot("up").outcome().stdout, @r#"
+    odd  failed: [tmp]/api/moot.toml, line 1: found no program "missing". Check its spelling, your PATH, and that it is executable.
+    lead  started
+    web  started
+    "#);
+}

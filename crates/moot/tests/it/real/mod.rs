@@ -18,5 +18,6 @@ mod pane;
 mod person_only;
 mod rig;
 mod sandbox;
+mod sessions;
 mod vendors;
 mod wire;

@@ -99,6 +99,7 @@ const RIGHTS: &str = "
     N N N N N F F  gemini
     N N N N N F F  opencode
     N N N N N F F  trust
+    N N N N N F F  up
     ~ ~ ~ ~ ~ F F  worktree list
     ~ ~ ~ ~ ~ F F  worktree diff fix
     ~ ~ ~ ~ ~ F F  worktree remove fix

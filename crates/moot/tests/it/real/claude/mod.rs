@@ -132,6 +132,12 @@ impl Launch<'_> {
         session
     }
 
+    /// The bare command, in a folder that it trusts.
+    pub fn trusted(self) -> Command {
+        trust(self.command.get_current_dir().unwrap());
+        self.command
+    }
+
     /// The bare command, to run without a terminal, as for `-p`.
     pub fn into_command(self) -> Command {
         self.command

@@ -6,7 +6,7 @@ mod wake;
 
 use std::fs;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -72,23 +72,31 @@ impl<'rig> Codex<'rig> {
         fs::write(config_file(), format!("thread_unload_delay_secs = {seconds}\n{config}")).unwrap();
     }
 
+    pub fn command(&self, line: &[&str]) -> Command {
+        let mut command = Command::new(line[0]);
+        command.args(&line[1..]).current_dir(self.rig.project(PROJECT)).env("DUMMY_KEY", "not-a-real-key");
+        command
+    }
+
+    /// Takes a step towards trusting new hooks, if their dialog is open.
+    pub fn review_hooks(pane: &Pane) {
+        let screen = pane.screen();
+        if screen.contains(REVIEW) {
+            let is_chosen = screen.lines().any(|line| line.contains('›') && line.contains(REVIEW));
+            pane.keys(&[if is_chosen { "Enter" } else { "2" }]);
+            // A dialog ignores keys for its first moments, and gives no sign when that is over.
+            std::thread::sleep(Duration::from_millis(500));
+        }
+    }
+
     /// Runs a command line in a new terminal, trusts any new hooks, and waits until moot lists `agent`.
     #[track_caller]
     pub fn start(&self, agent: &str, line: &[&str]) -> Pane {
-        let mut command = Command::new(line[0]);
-        command.args(&line[1..]).current_dir(self.rig.project(PROJECT)).env("DUMMY_KEY", "not-a-real-key");
-        let pane = self.rig.open(agent, &command);
-        // A dialog ignores keys for its first moments, and gives no sign when that is over.
-        let mut next_press = Instant::now();
+        let pane = self.rig.open(agent, &self.command(line));
         wait_until(&format!("{agent} to start"), || {
             assert!(!pane.has_exited(), "{agent} exited at start-up");
-            let screen = pane.screen();
-            if screen.contains(REVIEW) && Instant::now() >= next_press {
-                let is_chosen = screen.lines().any(|line| line.contains('›') && line.contains(REVIEW));
-                pane.keys(&[if is_chosen { "Enter" } else { "2" }]);
-                next_press = Instant::now() + Duration::from_millis(500);
-            }
-            screen.contains("scripted default")
+            Self::review_hooks(&pane);
+            pane.screen().contains("scripted default")
                 && self.rig.agents().get(agent).is_some_and(|status| status != "offline")
         });
         pane

@@ -2,6 +2,7 @@
 
 mod install;
 mod mail;
+mod typed;
 
 use std::ops::Deref;
 use std::process::Command;
@@ -54,6 +55,12 @@ impl<'rig> Gemini<'rig> {
     /// Runs `line` with the model and the project folder of this name, until it takes input.
     #[track_caller]
     fn start(&self, name: &str, line: &[&str]) -> Session {
+        let pane = self.0.open(name, &self.command(name, line));
+        pane.see("Type your message");
+        Session { model: self.0.model(name), pane }
+    }
+
+    pub fn command(&self, name: &str, line: &[&str]) -> Command {
         let Gemini(rig) = *self;
         let model = rig.model(name);
         model.fetch_mail_with("mcp_moot_inbox");
@@ -63,9 +70,7 @@ impl<'rig> Gemini<'rig> {
             .current_dir(rig.project(name))
             .env("GEMINI_API_KEY", "not-a-real-key")
             .env("GOOGLE_GEMINI_BASE_URL", &model.url);
-        let pane = rig.open(name, &command);
-        pane.see("Type your message");
-        Session { model, pane }
+        command
     }
 
     /// Starts a session, and waits until moot lists it under its name.

@@ -49,6 +49,12 @@ impl<'rig> OpenCode<'rig> {
 
     /// Runs a command line that starts OpenCode, in the project `api`.
     pub fn open(&self, terminal: &str, line: &[&str]) -> Pane {
+        let pane = self.rig.open(terminal, &self.command(line));
+        pane.see("m mock");
+        pane
+    }
+
+    pub fn command(&self, line: &[&str]) -> Command {
         let mut command = Command::new(line[0]);
         command.args(&line[1..]).current_dir(self.rig.project("api")).envs([
             ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
@@ -58,9 +64,7 @@ impl<'rig> OpenCode<'rig> {
             ("npm_config_fetch_retries", "0"),
             ("npm_config_offline", "true"),
         ]);
-        let pane = self.rig.open(terminal, &command);
-        pane.see("m mock");
-        pane
+        command
     }
 
     pub fn next_mode(&self, pane: &Pane) {

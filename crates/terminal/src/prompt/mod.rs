@@ -1,0 +1,146 @@
+//! Types what no person is there to type: a doorbell, or a first prompt. Each waits and looks between its
+//! steps, so it runs on a thread of its own and borrows the keeper's for a moment at a time.
+//!
+//! Nothing is ever erased, and the only key is Enter.
+
+mod sight;
+
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::Instant;
+
+use agentmoot_host::{Home, Process, file};
+use agentmoot_protocol::terminal::Key;
+use agentmoot_protocol::wire::Ringing;
+use agentmoot_protocol::{Code, Id, Result, Timestamp, limits};
+
+use self::sight::Prompt;
+pub(crate) use self::sight::{Input, Sight};
+use crate::{Desk, Multiplexer, launch};
+
+/// Hands what a line holds so far to its reader, and is not itself read.
+const PUSH: u8 = 4;
+
+#[derive(Clone)]
+pub struct Doorbell {
+    pub text: String,
+    /// The prompt to ring at, if the person has named one.
+    pub mark: Option<String>,
+    /// The client that it is meant for, which must have the terminal.
+    pub client: Option<Process>,
+}
+
+impl Doorbell {
+    /// Types the text at an empty prompt, and Enter only if the prompt then holds that and nothing else.
+    pub fn ring(&self, desk: &Desk, terminal: Id) -> Ringing {
+        let ring = || {
+            if self.step(desk, terminal, None)? == Prompt::Empty {
+                self.step(desk, terminal, Some(Prompt::Rung))?;
+            }
+            Ok(())
+        };
+        ring().map_or_else(Ringing::Failed, |()| Ringing::Rang)
+    }
+
+    /// Waits for a still screen, and types what its prompt lacks if one more look shows the same.
+    fn step(&self, desk: &Desk, terminal: Id, expected: Option<Prompt>) -> Result<Prompt, String> {
+        let judge = |sight: &Sight| sight.prompt(self.mark.as_deref(), &self.text);
+        let is_expected = |sight: &Sight| expected.is_none_or(|expected| judge(sight) == Ok(expected));
+        let sight = settle(desk, terminal, is_expected).map_err(|error| error.message)?;
+        let sight =
+            sight.ok_or(if expected.is_some() { "its prompt did not show it alone" } else { "it is printing" })?;
+        let (prompt, Self { text, client, .. }) = (judge(&sight)?, self.clone());
+        if client.is_some_and(|client| !client.is_in_foreground()) {
+            return Err("another program has its terminal".into());
+        }
+        let typed = desk.ask(move |keeper| {
+            let (tmux, stroke) = (&mut keeper.multiplexer, Id::fresh(Timestamp::now()));
+            match prompt {
+                _ if tmux.sight(terminal)? != sight => Err(Code::Conflict.error("its screen has just changed", "")),
+                Prompt::Empty => tmux.press(terminal, stroke, text.as_bytes(), &[]),
+                Prompt::Rung => tmux.press(terminal, stroke, &[], &[Key::enter()]),
+            }
+        });
+        typed.map(|()| prompt).map_err(|error| error.message)
+    }
+}
+
+/// A screen that is `wanted` and the same in two looks, unless there is none soon.
+fn settle(desk: &Desk, terminal: Id, wanted: impl Fn(&Sight) -> bool) -> Result<Option<Sight>> {
+    let mut last = None;
+    for _ in 0..limits::LOOKS {
+        let sight = desk.ask(move |keeper| keeper.multiplexer.sight(terminal))?;
+        if last.as_ref() == Some(&sight) && wanted(&sight) {
+            return Ok(last);
+        }
+        last = Some(sight);
+        sleep(limits::LOOK.into());
+    }
+    Ok(None)
+}
+
+/// A first prompt waits in an owner-only file until it is handed over, so a crash or a failed set-up keeps it.
+pub struct FirstPrompt(pub PathBuf);
+
+impl FirstPrompt {
+    pub fn of(home: &Home, terminal: Id) -> Self {
+        Self(home.sessions().join(format!("{terminal}.prompt")))
+    }
+
+    pub fn save(&self, text: &str) -> Result<()> {
+        file::replace(&self.0, text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end_matches('\n'))
+    }
+
+    pub fn waits(&self) -> bool {
+        self.0.exists()
+    }
+
+    pub fn delete(&self) {
+        let _ = std::fs::remove_file(&self.0);
+    }
+
+    /// For a client that takes it as an argument.
+    pub fn take(path: &Path) -> Result<Option<String>> {
+        file::read(path).inspect(|_| Self(path.into()).delete())
+    }
+
+    /// Pastes and enters it once the program that `process` becomes is ready, however long that takes.
+    pub fn deliver(&self, desk: &Desk, terminal: Id, process: Process) {
+        let mut began = Instant::now();
+        while process.is_alive() && self.waits() {
+            if launch::is_launcher(process) {
+                began = Instant::now();
+            } else if self.offer(desk, terminal, process, began.elapsed() > limits::SILENT_START.into()) == Ok(true) {
+                return self.delete();
+            }
+            sleep((began.elapsed() / 10).clamp(limits::LOOK.into(), limits::SLOW_PASS.into()));
+        }
+    }
+
+    /// The terminal remembers each stroke, so a second try repeats none.
+    fn offer(&self, desk: &Desk, terminal: Id, process: Process, is_overdue: bool) -> Result<bool> {
+        let look = || desk.ask(move |keeper| keeper.multiplexer.sight(terminal));
+        if !look()?.takes_first_prompt(is_overdue) {
+            return Ok(false);
+        }
+        // A program may ask for single keys only to query its terminal.
+        sleep(limits::LOOK.into());
+        let sight = look()?;
+        let Some(text) = file::read(&self.0)?.filter(|_| sight.takes_first_prompt(is_overdue)) else {
+            return Ok(false);
+        };
+        let bytes = if sight.input == Input::Keys { text.into_bytes() } else { in_pieces(&text) };
+        let stroke = |what| Id::derived(&format!("{what} {process:?}"));
+        let (paste, enter) = (stroke("paste"), stroke("enter"));
+        desk.ask(move |keeper| keeper.multiplexer.paste(terminal, paste, &bytes))?;
+        settle(desk, terminal, |_| true)?;
+        desk.ask(move |keeper| keeper.multiplexer.press(terminal, enter, &[], &[Key::enter()])).map(|()| true)
+    }
+}
+
+/// The kernel drops the rest of a line that outgrows its buffer.
+fn in_pieces(text: &str) -> Vec<u8> {
+    let lines =
+        text.split('\n').map(|line| line.as_bytes().chunks(limits::BUFFERED_LINE / 2).collect::<Vec<_>>().join(&PUSH));
+    lines.collect::<Vec<_>>().join(&b'\n')
+}
