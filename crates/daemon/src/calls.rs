@@ -115,6 +115,9 @@ pub fn prepare(state: &State, group: &mut Group, front: FrontId, request: wire::
 
 impl State {
     pub fn caller(&self, front: FrontId) -> Result<Rc<Caller>> {
+        if let Some(caller) = self.visiting_caller(front) {
+            return Ok(caller);
+        }
         let caller = self
             .fronts
             .get(&front)
@@ -125,6 +128,9 @@ impl State {
     }
 
     pub fn answer(&mut self, front: FrontId, ticket: Ticket, outcome: Result<Vec<u8>>, lent: Vec<Seq>) {
+        if front.visit().is_some() {
+            return self.answer_visit(front, ticket, outcome);
+        }
         if let (Ok(_), Some((_, agent))) = (&outcome, self.agent_of(front)) {
             agent.mailbox.lend(&lent, front, ticket);
         }

@@ -40,7 +40,7 @@ pub enum Chore {
     Transmit,
     /// Go on with the calls that have awaited something for too long.
     Overdue,
-    /// Drop the viewers that ask no more, as any round does at its end.
+    /// See to the viewers that ask no more and the questions to other machines, as any round does at its end.
     Viewers,
     /// Store which agent and conversation this session would be resumed as.
     SaveResident(agentmoot_protocol::Id),

@@ -69,6 +69,11 @@ impl Jobs {
         self.runtime.block_on(self.send(vec![Job::Posted(Box::new(job))], bytes.min(limits::QUEUED_REQUESTS)));
     }
 
+    /// For the writer's own thread, which cannot wait, and so must bound these itself.
+    pub fn push(&self, job: Job) {
+        let _ = self.queue.send(Batch { jobs: vec![job], _room: None });
+    }
+
     /// Lets sockets and signals be registered.
     pub fn enter(&self) -> EnterGuard<'_> {
         self.runtime.enter()

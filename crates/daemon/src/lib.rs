@@ -11,6 +11,7 @@ mod audit;
 mod calls;
 mod channels;
 mod chores;
+mod far;
 mod guards;
 mod history;
 mod jobs;

@@ -10,10 +10,11 @@ use agentmoot_protocol::{Code, Error, Id, Result, wire};
 
 use crate::calls::{Call, Progress, Step};
 use crate::chores::Chore;
+use crate::far::calls::anywhere;
 use crate::sessions::calls::surveyed;
 use crate::state::State;
 use crate::writer::{Effect, then};
-use crate::{agents, approvals, audit, channels, guards, history, mail, overview, sessions, settings, teams};
+use crate::{agents, approvals, audit, channels, far, guards, history, mail, overview, sessions, settings, teams};
 
 fn own() -> Vec<Route> {
     vec![
@@ -84,14 +85,14 @@ fn own() -> Vec<Route> {
         Route::new(guards::pause),
         Route::new(guards::resume),
         live(guards::cost),
-        Route::new(surveyed(sessions::calls::spawn)),
-        Route::new(surveyed(sessions::calls::sessions)),
-        Route::new(surveyed(sessions::calls::capture)),
-        Route::new(surveyed(sessions::calls::type_into)),
-        Route::new(surveyed(sessions::calls::kill)),
-        Route::new(surveyed(sessions::calls::resume)),
-        Route::new(surveyed(sessions::calls::watch)),
-        Route::new(sessions::calls::view),
+        Route::new(anywhere(surveyed(sessions::calls::spawn))),
+        Route::new(far::fleet::list(surveyed(sessions::calls::sessions))),
+        Route::new(anywhere(surveyed(sessions::calls::capture))),
+        Route::new(anywhere(surveyed(sessions::calls::type_into))),
+        Route::new(anywhere(surveyed(sessions::calls::kill))),
+        Route::new(anywhere(surveyed(sessions::calls::resume))),
+        Route::new(far::fleet::watch(surveyed(sessions::calls::watch))),
+        Route::new(anywhere(sessions::calls::view)),
         live(sessions::calls::folders),
         live(settings::get),
         live(settings::set),

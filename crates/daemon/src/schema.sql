@@ -151,7 +151,25 @@ CREATE INDEX approvals_ended ON approvals (ended_at) WHERE ending IS NOT NULL;
 CREATE TABLE grants (
     family TEXT NOT NULL,
     member INTEGER NOT NULL,
+    -- For `spawn`: how many sessions may run at once.
+    count INTEGER,
     PRIMARY KEY (family, member)
+) STRICT, WITHOUT ROWID;
+
+-- What other machines may do with the sessions here. `environment` is what their spawns inherit.
+CREATE TABLE machine_grants (
+    team INTEGER NOT NULL,
+    machine INTEGER NOT NULL,
+    power TEXT NOT NULL,
+    environment BLOB NOT NULL,
+    PRIMARY KEY (team, machine, power)
+) STRICT;
+
+-- The machines that have said that this one may watch their sessions.
+CREATE TABLE session_hosts (
+    team INTEGER NOT NULL,
+    machine INTEGER NOT NULL,
+    PRIMARY KEY (team, machine)
 ) STRICT, WITHOUT ROWID;
 
 -- Each row's hash covers its other columns and the hash before it.

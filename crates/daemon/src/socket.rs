@@ -16,6 +16,24 @@ use crate::jobs::{Job, Jobs};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FrontId(u64);
 
+impl FrontId {
+    /// Marks one that has no socket, and stands for a front on another machine.
+    const VISITING: u64 = 1 << 63;
+
+    pub fn of_visit(visit: usize, seat: u32) -> Self {
+        Self(Self::VISITING | (visit as u64) << 32 | u64::from(seat))
+    }
+
+    pub fn visit(self) -> Option<usize> {
+        self.0.checked_sub(Self::VISITING).map(|rest| (rest >> 32) as usize)
+    }
+
+    /// What tells it from this machine's other fronts, for a machine that it visits.
+    pub fn seat(self) -> u32 {
+        self.0 as u32
+    }
+}
+
 /// A front that has said hello.
 pub struct Newcomer {
     pub front: FrontId,

@@ -18,6 +18,7 @@ use crate::approvals::prompts::Prompts;
 use crate::audit::Audit;
 use crate::calls::{Caller, Parked};
 use crate::chores::{Chore, Chores};
+use crate::far::Far;
 use crate::guards::Guards;
 use crate::reader::Reader;
 use crate::sessions::Sessions;
@@ -46,6 +47,7 @@ pub struct State {
     pub prompts: Prompts,
     pub teams: Teams,
     pub sessions: Sessions,
+    pub far: Far,
     pub audit: Audit,
     pub attention: Attention,
     /// Those in force, with the preset applied.
@@ -130,6 +132,7 @@ impl State {
             awaiting: HashMap::new(),
             prompts: Prompts::load(&mesh)?,
             sessions: Sessions::load(&mesh, path, now)?,
+            far: Far::load(&mesh)?,
             audit: Audit::open(&mesh, &home, teams.salt)?,
             attention: Attention::default(),
             teams,
@@ -220,7 +223,7 @@ impl State {
             let parked = self.parked.iter_mut().map(|parked| &mut parked.call.until);
             let awaiting = self.awaiting.values_mut().flatten().flat_map(|(end, parked)| [end, &mut parked.call.until]);
             let timers = parked.chain(awaiting).chain(self.chores.timers()).chain(self.teams.timers());
-            timers.for_each(|timer| *timer = *timer - back);
+            timers.chain(self.far.timers()).for_each(|timer| *timer = *timer - back);
         }
     }
 
@@ -235,6 +238,7 @@ impl State {
             vital(self.attend(member));
             self.follow_into_session(member);
         }
+        self.settle_far();
         self.settle_viewers();
         self.transmit();
         self.plan_attention();

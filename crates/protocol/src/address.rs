@@ -39,6 +39,16 @@ impl Address {
         self.0.get(1)
     }
 
+    /// All but the last part, if there is more than one.
+    pub fn parent(&self) -> Option<Self> {
+        (self.0.len() > 1).then(|| Self(self.0[..self.0.len() - 1].into()))
+    }
+
+    /// The full address of what has this name on the machine `self`.
+    pub fn on_machine(&self, name: Name) -> Self {
+        Self::agent(self.user().clone(), self.name().clone(), name)
+    }
+
     pub fn renamed(&self, name: Name) -> Self {
         Self([&self.0[..self.0.len() - 1], &[name]].concat())
     }

@@ -214,6 +214,26 @@ pub const AUDIT_DETAIL: usize = 2 * KIB;
 /// Entries in one answer of `audit list`.
 pub const AUDIT_PAGE: usize = 10_000;
 
+/// A request to another machine's sessions, which is one note.
+pub const FAR_REQUEST: usize = NOTE - 4 * KIB;
+/// One part of its answer, and so the most that mail waits behind.
+pub const FAR_PART: usize = 60 * KIB;
+/// What such notes take for each unit that a hub counts, and how far ahead they may get. That is half its rate.
+pub const FAR_PACE: Span = Span::millis(2_000 / HUB_RATE as i64);
+pub const FAR_BURST: Span = Span::millis(200);
+/// How long another machine holds a stream's call, and how much longer than its call any answer may take.
+pub const FAR_POLL: Span = Span::seconds(15);
+pub const FAR_ANSWER: Span = Span::seconds(10);
+/// The latest changes of each other machine whose answers are kept for a retry.
+pub const FAR_RETRIES: usize = 256;
+/// How long a pass holds, and so how long a hub can hold a request back; and how long its asker uses one.
+pub const PASS_HOLDS: Span = Span::seconds(30);
+pub const PASS_USED: Span = Span::seconds(10);
+/// A viewer's every key and frame is a call, so the audit trail has one note for so much of the same.
+pub const NOTED_FOR: Span = Span::seconds(60);
+/// Sessions that agents may have running under a grant that gives no count.
+pub const HELPERS: u16 = 4;
+
 /// Sessions of one machine, dead ones too. tmux and the daemon each keep a file open for one that runs.
 pub const SESSIONS: usize = 500;
 /// One argument or variable of a session's command, which is what Linux takes.

@@ -101,6 +101,22 @@ impl Screen {
     pub fn blank() -> Self {
         Self { size: Size::USUAL, lines: Vec::new(), caret: None }
     }
+
+    /// Another machine's screen, with nothing in it that a terminal would obey but colours and styles.
+    pub fn vetted(self) -> Self {
+        let plain = |text: &str| text.replace(char::is_control, "");
+        let vet = |line: &String| {
+            let mut parts = line.split('\x1b');
+            let mut kept = plain(parts.next().unwrap_or_default());
+            for part in parts {
+                let after = part.strip_prefix('[').map(|rest| rest.trim_start_matches(|c| matches!(c, '0'..=';')));
+                kept.extend(after.filter(|after| after.starts_with('m')).map(|_| '\x1b'));
+                kept.push_str(&plain(part));
+            }
+            kept
+        };
+        Self { lines: self.lines.iter().take(self.size.rows.into()).map(vet).collect(), ..self }
+    }
 }
 
 /// A key by its name, or a letter, digit or one of `@[\]^_/`, after any of `C-`, `M-` and `S-`.
@@ -157,4 +173,16 @@ pub fn check_variable(pair: &str) -> Result<(String, String)> {
         return Err(Code::InvalidEnv.error(problem, "Put the value in a file, and pass the path."));
     }
     Ok((key.into(), value.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_machines_screen_keeps_its_styles_and_commands_no_terminal() {
+        let lines = vec!["\x1b[1;31mred\x1b[0m \x1b]52;c;eA==\x07\x1b[2J\u{9b}6n\r\n\x1b[>4;2m".into(); 3];
+        let screen = Screen { size: Size::new(80, 2), lines, caret: None }.vetted();
+        assert_eq!(screen.lines, ["\x1b[1;31mred\x1b[0m ]52;c;eA==[2J6n[>4;2m"; 2]);
+    }
 }

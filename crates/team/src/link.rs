@@ -256,7 +256,7 @@ pub enum Note {
         id: Id,
         recipients: Vec<Progress>,
     },
-    /// For one other machine of the signer's own user, about their approvals. An answer has its question's id.
+    /// For one other machine, about its user's approvals or about sessions. An answer has its question's id.
     Sealed {
         id: Id,
         content: Sealed,

@@ -30,12 +30,14 @@ const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const OF_A_TERMINAL: [&str; 9] =
     ["TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE", "STY", "COLUMNS", "LINES", "GPG_TTY"];
 
+/// Pairs, since a name that is not UTF-8 makes no key.
+pub type Environment = Vec<(OsString, OsString)>;
+
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
     pub command: Vec<String>,
     pub cwd: PathBuf,
-    /// Pairs, since a name that is not UTF-8 makes no key.
-    environment: Vec<(OsString, OsString)>,
+    environment: Environment,
     umask: u32,
     /// The caller's own `PATH`, whatever is set for the command.
     pub(crate) tmux_path: Option<OsString>,
@@ -51,14 +53,19 @@ impl Launch {
                 "Run `moot daemon stop`, and start it outside any sandbox.",
             )
         })?;
-        let umask = caller.and_then(Process::umask).unwrap_or(0o022);
-        let mut launch = Self { command, cwd, environment, umask, tmux_path: None };
+        let launch = Self::with(environment, cwd, command);
+        Ok(Self { umask: caller.and_then(Process::umask).unwrap_or(launch.umask), ..launch })
+    }
+
+    /// With these variables, and the usual file mode mask.
+    pub fn with(environment: Environment, cwd: PathBuf, command: Vec<String>) -> Self {
+        let mut launch = Self { command, cwd, environment, umask: 0o022, tmux_path: None };
         launch.tmux_path = launch.variable("PATH").map(Into::into);
         OF_A_TERMINAL.into_iter().for_each(|name| launch.unset(name));
         if launch.command.is_empty() {
             launch.command.push(launch.variable("SHELL").and_then(OsStr::to_str).unwrap_or("/bin/sh").into());
         }
-        Ok(launch)
+        launch
     }
 
     pub fn variable(&self, name: &str) -> Option<&OsStr> {

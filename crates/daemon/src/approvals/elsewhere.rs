@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::decide::Decision;
 use crate::calls::{Call, Progress, Step};
 use crate::state::State;
-use crate::teams::{Asked, Team};
+use crate::teams::{Asked, Team, Whisper};
 use crate::writer::{Effect, then};
 
 /// What a person's machines say to each other, sealed.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Word {
     List,
@@ -115,7 +115,8 @@ pub fn decide(Decision { id, verdict, note, key, .. }: Decision, unknown: Error)
 pub fn hear(state: &State, group: &mut Group, team: &Team, from: &Machine, id: Id, word: Word) -> Effect {
     let (team_id, machine, by) = (team.id, from.id, team.address_of_machine(from));
     let answer = move |state: &State, word: Word| {
-        let _ = state.whisper(team_id, machine, id, &word).inspect_err(|error| tracing::warn!(%error, "cannot answer"));
+        let said = state.whisper(team_id, machine, id, &Whisper::Approvals(word));
+        let _ = said.inspect_err(|error| tracing::warn!(%error, "cannot answer"));
     };
     let Ok(here) = team.me().map(|(this, _)| team.address_of_machine(this)) else { return then(|_| {}) };
     match word {

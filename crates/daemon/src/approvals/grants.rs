@@ -1,15 +1,17 @@
 //! An agent's host operations: each needs its person's word, unless its whole family is granted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use agentmoot_hub::{Group, MemberId, Mesh, Tx};
 use agentmoot_protocol::catalogue;
-use agentmoot_protocol::ops::approvals::{Grant, GrantAdd, GrantList, GrantRemove, Grants, Verdict};
+use agentmoot_protocol::ops::approvals::Verdict;
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
+use agentmoot_protocol::ops::grants::{Grant, GrantAdd, GrantList, GrantRemove, Grantee, Grants};
 use agentmoot_protocol::{Code, Kind, Result, Seq, Span, Target};
 
 use super::{Request, credentials, latest};
 use crate::calls::Call;
+use crate::far;
 use crate::state::State;
 
 /// In place of one agent.
@@ -23,6 +25,7 @@ pub fn admit(state: &State, group: &mut Group, call: &Call, input: &[u8]) -> Res
     if call.caller.kind != Kind::Agent || !spec.needs_grant() {
         return Ok(());
     }
+    far::calls::check_stays_here(call, input)?;
     let arguments = (catalogue::entry(spec.name)?.arguments_to_json)(input)?;
     let key = state.keyed_id(member, &format!("run {} {:?} {arguments}", spec.name, call.mesh));
     let arguments = credentials::mask_variables(&arguments);
@@ -47,7 +50,11 @@ pub fn admit(state: &State, group: &mut Group, call: &Call, input: &[u8]) -> Res
     })
 }
 
-pub fn add(state: &State, tx: &mut Tx, call: &Call, GrantAdd { family, agent }: GrantAdd) -> Result<Grants> {
+pub fn add(state: &State, tx: &mut Tx, call: &Call, op: GrantAdd) -> Result<Grants> {
+    if op.to.is_machines() {
+        return far::grants::add(state, tx, call, &op.to).and_then(|()| all(state, tx));
+    }
+    let (count, Grantee { family, agent, .. }) = (op.helpers().map(i64::from), op.to);
     let specs = catalogue::entries().iter().map(|entry| entry.spec);
     let families: BTreeSet<_> = specs.filter(|spec| spec.needs_grant()).map(|spec| spec.family()).collect();
     if !families.contains(family.as_str()) {
@@ -55,20 +62,35 @@ pub fn add(state: &State, tx: &mut Tx, call: &Call, GrantAdd { family, agent }: 
         return Err(Code::NotFound.error("no host operation that an agent may call is of that family", hint));
     }
     let member = grantee(state, call, agent.as_ref())?;
-    tx.db.run("INSERT OR IGNORE INTO grants (family, member) VALUES (?1, ?2)", &[&family, &member])?;
-    noted(state, tx, member, format!("granted {family}"))
+    tx.db.run(
+        "INSERT OR REPLACE INTO grants (family, member, count) VALUES (?1, ?2, ?3)",
+        &[&family, &member, &count],
+    )?;
+    let limit = count.map(|count| format!(", up to {count} at once")).unwrap_or_default();
+    noted(state, tx, member, format!("granted {family}{limit}"))
 }
 
-pub fn remove(state: &State, tx: &mut Tx, call: &Call, GrantRemove { family, agent }: GrantRemove) -> Result<Grants> {
+pub fn remove(state: &State, tx: &mut Tx, call: &Call, GrantRemove { from }: GrantRemove) -> Result<Grants> {
+    let missing = || Code::NotFound.error("there is no such grant", "`moot grant list` shows them.");
+    if from.is_machines() {
+        return far::grants::remove(state, tx, call, &from)?.ok_or_else(missing).and_then(|()| all(state, tx));
+    }
+    let Grantee { family, agent, .. } = from;
     let member = grantee(state, call, agent.as_ref())?;
     if tx.db.run("DELETE FROM grants WHERE family = ?1 AND member = ?2", &[&family, &member])? == 0 {
-        return Err(Code::NotFound.error("there is no such grant", "`moot grant list` shows them."));
+        return Err(missing());
     }
     noted(state, tx, member, format!("no longer granted {family}"))
 }
 
 pub fn list(state: &mut State, _: &mut Call, _: &GrantList) -> Result<Grants> {
     all(state, &state.mesh)
+}
+
+/// The counts of a family's grants, by agent. `None` stands for every agent.
+pub fn counts(mesh: &Mesh, family: &str) -> Result<BTreeMap<Option<MemberId>, usize>> {
+    let rows = mesh.db.all::<(MemberId, i64)>("SELECT member, count FROM grants WHERE family = ?1", &[&family])?;
+    Ok(rows.into_iter().map(|(member, count)| ((member != EVERY_AGENT).then_some(member), count as usize)).collect())
 }
 
 fn grantee(state: &State, call: &Call, agent: Option<&Target>) -> Result<MemberId> {
@@ -82,6 +104,11 @@ fn noted(state: &State, tx: &Tx, member: MemberId, change: String) -> Result<Gra
 }
 
 fn all(state: &State, mesh: &Mesh) -> Result<Grants> {
-    let rows = mesh.db.all("SELECT family, member FROM grants ORDER BY family, member", &[])?.into_iter();
-    Ok(Grants { grants: rows.map(|(family, member)| Grant { family, agent: state.address_of(member) }).collect() })
+    let rows = mesh.db.all("SELECT family, member, count FROM grants ORDER BY family, member", &[])?.into_iter();
+    let grant = |(family, member, count): (_, _, Option<i64>)| Grant {
+        family,
+        agent: state.address_of(member),
+        count: count.and_then(|count| count.try_into().ok()),
+    };
+    Ok(Grants { grants: rows.map(grant).collect(), machines: far::grants::list(state, mesh)? })
 }

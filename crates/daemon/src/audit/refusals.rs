@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use agentmoot_hub::{Group, MemberId};
+use agentmoot_hub::Group;
 use agentmoot_protocol::catalogue::{Effect as Changes, Spec};
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::{Code, Error, Span, Timestamp};
@@ -21,7 +21,7 @@ const WINDOW: Span = Span::seconds(60);
 #[derive(Default)]
 pub struct Repeats(HashMap<Refusal, (Timestamp, Option<Note>)>);
 
-type Refusal = (Option<MemberId>, &'static str, Code);
+type Refusal = (String, &'static str, Code);
 
 impl State {
     /// A read that finds nothing is no attempt at anything, and what is held has been noted as that.
@@ -30,9 +30,9 @@ impl State {
             return;
         }
         let member = self.caller(front).ok().map(|caller| caller.member);
-        let actor = member.map_or_else(|| "(an unknown agent)".into(), |member| self.actor(member));
+        let actor = member.map_or_else(|| "(an unknown agent)".into(), |member| self.actor_at(front, member));
         let note = Note::new(AuditKind::Refused, actor, spec.name, credentials::mask(&error.message));
-        let key = (member, spec.name, error.code);
+        let key = (note.actor.clone(), spec.name, error.code);
         if let Some((_, latest)) = self.audit.repeats.0.get_mut(&key) {
             *latest = Some(Note { count: latest.as_ref().map_or(1, |latest| latest.count.saturating_add(1)), ..note });
         } else {

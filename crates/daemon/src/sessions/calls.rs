@@ -38,12 +38,14 @@ pub fn spawn(state: &mut State, call: &mut Call, op: &Spawn) -> Result<Progress>
     if let Some(entry) = state.sessions.all.get(&id) {
         return done(&entry.shown);
     }
+    agent(call).map_or(Ok(()), |agent| state.admit_helper(id, agent))?;
     state.spawn_session(id, op, starter(state, call)?, answer(call));
     Ok(Progress::Elsewhere)
 }
 
 pub fn sessions(state: &mut State, call: &mut Call, _: &Sessions) -> Result<Progress> {
-    done(&Fleet { sessions: state.sessions.listed(agent(call)).into_iter().map(|entry| entry.shown.clone()).collect() })
+    let sessions = state.sessions.listed(agent(call)).into_iter().map(|entry| entry.shown.clone()).collect();
+    done(&Fleet { sessions, unreached: Vec::new() })
 }
 
 pub fn capture(state: &mut State, call: &mut Call, op: &Capture) -> Result<Progress> {
@@ -54,7 +56,7 @@ pub fn capture(state: &mut State, call: &mut Call, op: &Capture) -> Result<Progr
 
 pub fn type_into(state: &mut State, call: &mut Call, op: &Type) -> Result<Progress> {
     let id = state.find_session(&op.session, agent(call))?;
-    state.type_into_session(id, call.key, op.clone(), state.actor(call.caller.member), answer(call));
+    state.type_into_session(id, call.key, op.clone(), state.actor_at(call.front, call.caller.member), answer(call));
     Ok(Progress::Elsewhere)
 }
 
@@ -63,7 +65,7 @@ pub fn kill(state: &mut State, call: &mut Call, op: &Kill) -> Result<Progress> {
     if state.sessions.busy.contains_key(&id) {
         return wait(state, call, id);
     }
-    state.kill_session(id, state.actor(call.caller.member), answer(call));
+    state.kill_session(id, state.actor_at(call.front, call.caller.member), answer(call));
     Ok(Progress::Elsewhere)
 }
 
@@ -117,7 +119,8 @@ pub fn watch(state: &mut State, call: &mut Call, op: &SessionWatch) -> Result<Pr
     }
     let (entries, after) = (state.sessions.listed(None), op.after.filter(|after| *after <= cursor));
     let changed = entries.iter().filter(|entry| Some(entry.changed) > after).map(|entry| entry.shown.id).collect();
-    done(&Changes { changed, sessions: entries.into_iter().map(|entry| entry.shown.clone()).collect(), cursor })
+    let sessions = entries.into_iter().map(|entry| entry.shown.clone()).collect();
+    done(&Changes { changed, sessions, unreached: Vec::new(), cursor })
 }
 
 pub fn view(state: &State, group: &mut Group, call: &Call, op: SessionView) -> Result<Step> {
@@ -158,6 +161,9 @@ fn agent(call: &Call) -> Option<MemberId> {
 /// variables are from that person's settings.
 fn starter(state: &State, call: &Call) -> Result<Starter> {
     let (member, caller) = (call.caller.member, call.caller.process);
+    if let Some(visitor) = state.visitor(call.front) {
+        return Ok(Starter::visiting(member, visitor));
+    }
     let holder = state.agents.get(&member).and_then(|agent| agent.record.holder.as_ref());
     let server = holder.map(|holder| holder.server).filter(|server| server.is_alive());
     let process = server.or(caller).ok_or_else(|| {
@@ -166,7 +172,7 @@ fn starter(state: &State, call: &Call) -> Result<Starter> {
             "Run `moot daemon stop`, and start it outside any sandbox.",
         )
     })?;
-    Ok(Starter { member, process: Some(process), folder: caller.and_then(Process::folder) })
+    Ok(Starter { member, process: Some(process), folder: caller.and_then(Process::folder), visitor: None })
 }
 
 fn done(output: &impl Serialize) -> Result<Progress> {

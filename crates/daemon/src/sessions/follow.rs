@@ -76,6 +76,8 @@ fn by_terminal(id: Id, record: &Record, life: &Life) -> Session {
     Session {
         id,
         name: record.name.clone(),
+        machine: None,
+        mesh: None,
         status,
         activity,
         since: since.unwrap_or(record.started).max(record.started),
@@ -114,6 +116,16 @@ impl State {
     pub(super) fn drop_session(&mut self, id: Id) {
         self.sessions.all.remove(&id);
         self.touched.extend(self.agent_in(id));
+        self.note_sessions_changed();
+    }
+
+    /// For a change to another machine's sessions, which share the count with these.
+    pub fn next_session_cursor(&mut self) -> i64 {
+        self.sessions.next_cursor()
+    }
+
+    /// Tells the watchers.
+    pub fn note_sessions_changed(&mut self) {
         self.sessions.changed = self.sessions.next_cursor();
         self.resume(ANY);
     }

@@ -6,6 +6,7 @@
 
 pub mod calls;
 mod follow;
+mod helpers;
 mod inhabitants;
 mod record;
 mod resident;
@@ -39,6 +40,8 @@ pub struct Sessions {
     all: BTreeMap<Id, Entry>,
     /// Those that are being started or killed.
     busy: BTreeMap<Id, Name>,
+    /// The agent behind each of those that one has asked for.
+    starting_helpers: BTreeMap<Id, MemberId>,
     whereabouts: HashMap<MemberId, Whereabouts>,
     /// The agents for which a doorbell is being typed.
     ringing: HashSet<MemberId>,
@@ -74,6 +77,7 @@ impl Sessions {
         Ok(Self {
             all: all.collect(),
             busy: BTreeMap::new(),
+            starting_helpers: BTreeMap::new(),
             whereabouts: HashMap::new(),
             ringing: HashSet::new(),
             prompting: HashSet::new(),

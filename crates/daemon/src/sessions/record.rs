@@ -19,7 +19,7 @@ pub struct Record {
     pub cwd: String,
     pub command: Vec<String>,
     pub metadata: BTreeMap<String, String>,
-    /// The agent that started it, unless the person did.
+    /// The agent or teammate that started it, unless the person did.
     pub spawner: Option<Spawner>,
     /// If its program is started as an agent.
     pub resident: Option<Resident>,
@@ -32,8 +32,14 @@ pub struct Record {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spawner {
     pub address: Address,
-    /// `None` if it was a member of another store.
+    /// `None` if it was a member of another store, or is a teammate.
     pub member: Option<MemberId>,
+}
+
+impl Spawner {
+    pub fn is_agent(&self) -> bool {
+        self.address.machine().is_some()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -9,11 +9,11 @@
 use std::path::{Path, PathBuf};
 
 use agentmoot_host::{Home, Process};
-use agentmoot_hub::{Group, MemberId};
+use agentmoot_hub::{Group, Member, MemberId};
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::ops::sessions::{Session, Spawn};
 use agentmoot_protocol::terminal::{SESSION_ID, SPAWNED_BY, SessionActivity};
-use agentmoot_protocol::{Code, Error, Id, Kind, Name, Result, limits, quote, wire};
+use agentmoot_protocol::{Address, Code, Error, Id, Kind, Name, Result, limits, quote, wire};
 use agentmoot_terminal::launch::Launch;
 use agentmoot_terminal::prompt::FirstPrompt;
 use agentmoot_terminal::{Life, worktree};
@@ -21,6 +21,7 @@ use agentmoot_terminal::{Life, worktree};
 use super::record::{self, Record, Spawner, Variables};
 use super::resident::{Resident, Taking};
 use super::{Entry, Reply, steer};
+use crate::far::Visitor;
 use crate::state::State;
 use crate::writer::Effect;
 
@@ -32,6 +33,36 @@ pub struct Starter {
     pub process: Option<Process>,
     /// Where a relative path starts.
     pub folder: Option<PathBuf>,
+    /// The other machine that asks, whose grant has the environment.
+    pub visitor: Option<Visitor>,
+}
+
+impl Starter {
+    pub fn visiting(member: MemberId, visitor: Visitor) -> Self {
+        let home = visitor.environment.iter().find(|(name, _)| name == "HOME").map(|(_, folder)| folder.into());
+        Self { member, process: None, folder: home, visitor: Some(visitor) }
+    }
+
+    /// Whatever runs in the session of anyone but the person counts as an agent.
+    fn spawner(&self, member: &Member) -> Option<Spawner> {
+        let teammate = self.visitor.as_ref().filter(|visitor| !visitor.is_own).map(|visitor| visitor.address.user());
+        match teammate {
+            Some(user) => Some(Spawner { address: Address::person(user.clone()), member: None }),
+            None if member.kind == Kind::Person => None,
+            None => Some(Spawner { address: member.address.clone(), member: Some(member.id) }),
+        }
+    }
+
+    fn launch(&self, cwd: PathBuf, command: Vec<String>) -> Result<Launch> {
+        match &self.visitor {
+            Some(visitor) => Ok(Launch::with(visitor.environment.clone(), cwd, command)),
+            None => Launch::like(self.process, cwd, command),
+        }
+    }
+
+    fn actor(&self, state: &State) -> String {
+        self.visitor.as_ref().map_or_else(|| state.actor(self.member), |visitor| visitor.address.to_string())
+    }
 }
 
 struct Plan {
@@ -84,8 +115,8 @@ impl State {
         if cwd.is_relative() {
             return Err(Code::InvalidInput.error("the daemon cannot see your folder", "Give --cwd an absolute path."));
         }
-        let member = self.member(starter.member)?;
-        let name = self.session_name(op, &cwd, member.kind == Kind::Person)?;
+        let spawner = starter.spawner(self.member(starter.member)?);
+        let name = self.session_name(op, &cwd, spawner.is_none())?;
         let resident = Resident { name: name.clone(), conversation: None, doorbell_at: op.doorbell_at.clone() };
         let record = Record {
             name,
@@ -93,8 +124,7 @@ impl State {
             cwd: text_of(&cwd)?,
             command: op.command.clone(),
             metadata: op.metadata()?,
-            spawner: (member.kind != Kind::Person)
-                .then(|| Spawner { address: member.address.clone(), member: Some(member.id) }),
+            spawner,
             started: self.now,
             process: None,
             end: None,
@@ -158,7 +188,7 @@ impl Plan {
     fn launch(&mut self, home: &Home, moot: &Path) -> Result<Launch> {
         let Self { id, record, spawn, starter } = self;
         let variables = spawn.as_ref().map(Spawn::variables).transpose()?;
-        let mut launch = Launch::like(starter.process, record.cwd.clone().into(), record.command.clone())?;
+        let mut launch = starter.launch(record.cwd.clone().into(), record.command.clone())?;
         // The caller's may be relative.
         home.chosen().inspect(|folder| launch.set("MOOT_HOME", folder));
         let stored = Variables::of(home, *id);
@@ -194,10 +224,7 @@ fn record(state: &State, group: &mut Group, plan: Plan, process: Result<Process>
             record.save(tx, id)?;
             // A picker is the person's.
             record.spawner.is_none().then(|| record::note_folder(tx, &record.cwd)).transpose()?;
-            state.audit(
-                tx,
-                Note::new(AuditKind::Session, state.actor(starter.member), &record.name, detail).about(id),
-            )?;
+            state.audit(tx, Note::new(AuditKind::Session, starter.actor(state), &record.name, detail).about(id))?;
             state.house(tx, &record, spawn.as_ref().is_some_and(|spawn| spawn.name.is_none()))
         })
     });

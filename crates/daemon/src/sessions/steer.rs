@@ -3,19 +3,20 @@
 use agentmoot_host::Process;
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::ops::sessions::{Captured, Killed, Type, Typed};
-use agentmoot_protocol::{Code, Id, Result, Span, limits};
+use agentmoot_protocol::{Code, Id, Result, limits};
 
 use super::record::Record;
 use super::{Entry, Reply};
 use crate::state::State;
 use crate::writer::then;
 
-/// A viewer's every key is a call, so the trail has one note for so much of one actor's typing.
-const TYPING_NOTED_FOR: Span = Span::seconds(60);
-
 impl State {
     /// The last `lines`, and of those the last `bytes`.
     pub fn capture_session(&mut self, id: Id, lines: Option<usize>, bytes: usize, reply: Reply<Captured>) {
+        let name = match self.sessions.entry(id) {
+            Ok(entry) => entry.record.name.clone(),
+            Err(error) => return reply(self, Err(error)),
+        };
         let capture = move |keeper: &mut agentmoot_terminal::Keeper| {
             let mut text =
                 keeper.capture(id, lines.unwrap_or(limits::USUAL_CAPTURE)).map_err(|error| match error.code {
@@ -26,7 +27,7 @@ impl State {
                     _ => error,
                 })?;
             text.drain(..text.ceil_char_boundary(text.len().saturating_sub(bytes)));
-            Ok(Captured { id, text })
+            Ok(Captured { id, name, machine: None, text })
         };
         self.with_keeper(capture, reply);
     }
@@ -47,7 +48,7 @@ impl State {
 
     fn note_typing(&mut self, id: Id, actor: String) {
         let Some(entry) = self.sessions.all.get_mut(&id) else { return };
-        if entry.typed.as_ref().is_none_or(|(at, last)| *last != actor || self.now - *at > TYPING_NOTED_FOR) {
+        if entry.typed.as_ref().is_none_or(|(at, last)| *last != actor || self.now - *at > limits::NOTED_FOR) {
             let note = Note::new(AuditKind::Session, &actor, &entry.record.name, "typed into it").about(id);
             entry.typed = Some((self.now, actor));
             self.audit_soon(note);

@@ -55,10 +55,10 @@ impl State {
         all.retain(|front, viewer| {
             let asks =
                 self.awaiting.get(&viewer.session).into_iter().flatten().any(|(_, parked)| parked.call.front == *front);
-            viewer.paused = (!asks).then(|| viewer.paused.unwrap_or(self.now));
+            viewer.paused = (!asks && !self.far.is_fetching(*front)).then(|| viewer.paused.unwrap_or(self.now));
             let leaves = viewer.paused.map(|since| since + limits::VIEWER_PAUSE);
             leaves.filter(|at| *at > self.now).inspect(|at| self.chores.plan(Chore::Viewers, *at));
-            self.fronts.contains_key(front)
+            (self.fronts.contains_key(front) || front.visit().is_some())
                 && self.sessions.all.contains_key(&viewer.session)
                 && leaves.is_none_or(|at| at > self.now)
         });

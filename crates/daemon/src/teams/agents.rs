@@ -11,6 +11,7 @@ use agentmoot_team::{Act, Agent, Author, MachineId, PeerId};
 
 use super::{Team, TeamId};
 use crate::chores::Chore;
+use crate::far::Remote;
 use crate::state::{State, vital};
 use crate::writer::{Effect, then};
 
@@ -151,7 +152,9 @@ impl State {
             card.since = card.since.clamped();
         }
         let cards = cards.into_iter().map(|card| (card.address.clone(), card)).collect();
-        self.teams.all.entry(team).and_modify(|team| drop(team.cards.insert(from, cards)));
+        if self.teams.get_mut(team).is_ok_and(|team| team.cards.insert(from, cards).is_none()) {
+            self.meet_machine(Remote { team, machine: from });
+        }
     }
 
     /// A team's agents on other machines.

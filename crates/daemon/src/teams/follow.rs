@@ -10,9 +10,9 @@ use agentmoot_protocol::{Code, Error, Id, Name, Priority, Result, Seq, Span, Tim
 use agentmoot_team::link::{Down, Note, Up};
 use agentmoot_team::{Content, Deed, PlaceId, Record, Roster};
 
-use super::{Following, Membership, Team, TeamId, stored};
-use crate::approvals;
+use super::{Following, Membership, Team, TeamId, siblings, stored};
 use crate::chores::Chore;
+use crate::far::Remote;
 use crate::link::{Item, Line, LinkId, News, Run};
 use crate::mail::notice;
 use crate::state::{State, vital};
@@ -89,10 +89,12 @@ fn on_frame(state: &State, group: &mut Group, team: &Team, frame: Down) -> Effec
             {
                 team.gone.insert(machine, state.now);
             }
+            state.lose_machine(Remote { team: id, machine }, None);
         }),
         Down::Absent { machine, id: survey, has, .. } => then(move |state| {
             state.teams.whispers.hear(survey, machine, Err(has));
             state.surveyed(survey, machine, Err(has));
+            state.lose_machine(Remote { team: id, machine }, Some(survey));
         }),
         _ => then(|_| {}),
     }
@@ -109,9 +111,7 @@ fn on_note(state: &State, group: &mut Group, team: &Team, note: &Signed<Note>) -
                 state.teams.get(id).into_iter().for_each(|team| state.answer_survey(team, from, survey, message));
             }),
             Note::Traced { id: survey, recipients } => then(move |state| state.surveyed(survey, from, Ok(recipients))),
-            Note::Sealed { id, content } => {
-                approvals::hear(state, group, team, signer, id, team.overhear(signer, id, &content)?)
-            }
+            Note::Sealed { id, content } => siblings::overhear(state, group, team, signer, id, &content)?,
         },
     )
 }

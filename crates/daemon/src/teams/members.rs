@@ -209,7 +209,7 @@ pub fn verify(state: &State, tx: &mut Tx, call: &Call, op: Verify) -> Result<Saf
 
 impl State {
     /// The user of this name, in the call's team or in the only one that has such a user.
-    pub(super) fn find_user(&self, call: &Call, name: &Name) -> Result<(&Team, &User)> {
+    pub fn find_user(&self, call: &Call, name: &Name) -> Result<(&Team, &User)> {
         let meshes = self.meshes(call, None)?;
         for teams in [&meshes.near, &meshes.far] {
             let found = teams.iter().filter_map(|team| Some((*team, team.roster.user_named(name)?)));

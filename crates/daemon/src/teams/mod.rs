@@ -43,7 +43,7 @@ pub use self::levels::Levels;
 pub use self::outbox::{Outgoing, spill};
 pub use self::poll::Poll;
 pub use self::scope::only;
-pub use self::siblings::Asked;
+pub use self::siblings::{Asked, Whisper};
 pub use self::stored::{Membership, machine_key};
 pub use self::survey::Survey;
 pub use self::transmit::refuse_unsendable;
@@ -52,7 +52,7 @@ use crate::link::{Line, Link};
 use crate::state::State;
 
 /// A team's number on this machine. It is never used twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TeamId(i64);
 
 agentmoot_hub::sql_integer!(TeamId, |team| team.0, |number| Some(TeamId(number)));
@@ -186,7 +186,7 @@ impl Team {
     }
 
     /// Whether this machine has read all that the hub had when it was last asked.
-    fn is_live(&self) -> bool {
+    pub fn is_live(&self) -> bool {
         matches!(self.following, Following::Yes { head, .. } if head <= self.applied)
     }
 

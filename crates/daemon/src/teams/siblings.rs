@@ -1,15 +1,44 @@
-//! The person's other machines, and sealed words between them. Only a machine of the same user is heard.
+//! Sealed words between two machines, and the person's other machines.
 
 use std::collections::{BTreeSet, HashSet};
 
 use agentmoot_crypto::{Sealed, Signed};
+use agentmoot_hub::Group;
 use agentmoot_protocol::{Address, Id, Result, wire};
 use agentmoot_team::link::{Note, Up};
 use agentmoot_team::{Machine, MachineId};
+use serde::{Deserialize, Serialize};
 
 use super::{Poll, Team, TeamId};
-use crate::approvals::Word;
+use crate::approvals::{self, Word};
+use crate::far::{self, Remote};
 use crate::state::State;
+use crate::writer::Effect;
+
+/// What one machine seals for another.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Whisper {
+    /// Heard only from a machine of the same user.
+    Approvals(Word),
+    Sessions(far::Word),
+}
+
+/// What this machine does about a sealed note. `None` if that does not open, or is not its signer's to say.
+pub(super) fn overhear(
+    state: &State,
+    group: &mut Group,
+    team: &Team,
+    from: &Machine,
+    id: Id,
+    content: &Sealed,
+) -> Option<Effect> {
+    let (_, me) = team.me().ok()?;
+    match wire::decode(&content.open(0, &team.key, &team.roster.context(from, id)).ok()?).ok()? {
+        Whisper::Approvals(word) => (from.user == me.id).then(|| approvals::hear(state, group, team, from, id, word)),
+        Whisper::Sessions(word) => Some(far::hear(state, group, Remote { team: team.id, machine: from.id }, id, word)),
+    }
+}
 
 /// The machines of one team that were asked, each as `user/machine`.
 pub struct Asked {
@@ -23,16 +52,10 @@ impl Team {
     pub fn address_of_machine(&self, machine: &Machine) -> Address {
         Address::machine_of(self.roster.user_of(machine).name.clone(), machine.name.clone())
     }
-
-    /// What a sibling has sealed for this machine. `None` if it is from anybody else, or does not open.
-    pub(super) fn overhear(&self, from: &Machine, id: Id, content: &Sealed) -> Option<Word> {
-        self.me().ok().filter(|(_, me)| me.machines.contains(&from.id))?;
-        wire::decode(&content.open(0, &self.key, &self.roster.context(from, id)).ok()?).ok()
-    }
 }
 
 impl State {
-    pub fn whisper(&self, team: TeamId, to: MachineId, id: Id, word: &Word) -> Result<()> {
+    pub fn whisper(&self, team: TeamId, to: MachineId, id: Id, word: &Whisper) -> Result<()> {
         let team = self.teams.get(team)?;
         let content = Sealed::new(
             &team.key,
@@ -47,6 +70,7 @@ impl State {
 
     /// Says a word to each of the person's other machines, once, through a team that is in reach if any is.
     pub fn ask_siblings(&mut self, word: &Word) -> Result<Vec<Asked>> {
+        let word = &Whisper::Approvals(word.clone());
         let mut teams: Vec<_> = self.teams.all.values().collect();
         teams.sort_by_key(|team| !team.is_live());
         let (mut seen, mut groups) = (HashSet::new(), Vec::new());

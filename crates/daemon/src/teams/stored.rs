@@ -16,7 +16,7 @@ use agentmoot_team::{Allowance, Deed, HubAddress, Invitation, Machine, Roster, U
 use serde::{Deserialize, Serialize};
 
 use super::{Following, Team, TeamId, Teams};
-use crate::jobs::Jobs;
+use crate::jobs::{Job, Jobs};
 use crate::link::{Link, LinkId};
 use crate::state::{State, vital};
 
@@ -108,6 +108,11 @@ impl Teams {
         self.relink(Duration::ZERO);
     }
 
+    /// Has the writer do, in a round to come, what another machine has asked for.
+    pub fn queue(&self, job: Job) {
+        self.jobs.as_ref().inspect(|jobs| jobs.push(job));
+    }
+
     /// Ends the links that no team needs as they are, and starts those that are missing after `delay`.
     pub(super) fn relink(&mut self, delay: Duration) {
         let Some(jobs) = &self.jobs else { return };
@@ -172,6 +177,7 @@ impl State {
         if self.teams.rewritten.take() {
             vital(self.load_memberships());
             vital(self.load_levels());
+            vital(self.load_machine_grants());
         }
         if self.teams.mailed.take() {
             vital(self.load_outbox());
@@ -213,6 +219,8 @@ impl State {
             "DELETE FROM contacts WHERE team = ?1",
             "DELETE FROM alarms WHERE team = ?1",
             "DELETE FROM levels WHERE team = ?1",
+            "DELETE FROM machine_grants WHERE team = ?1",
+            "DELETE FROM session_hosts WHERE team = ?1",
         ] {
             tx.db.run(sql, &[&team])?;
         }

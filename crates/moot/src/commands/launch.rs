@@ -52,7 +52,7 @@ fn wired(context: &Context, adapter: &dyn Adapter) -> Result<Command> {
 /// Finds out before a spawn what its session would end on at once.
 pub fn ready(context: &Context, spawn: &Spawn) -> Result<()> {
     // With other settings than these, only the session can tell.
-    let is_elsewhere = spawn.variables()?.keys().any(|name| name.ends_with("HOME"));
+    let is_elsewhere = spawn.machine.is_some() || spawn.variables()?.keys().any(|name| name.ends_with("HOME"));
     match spawn.command.first().and_then(|program| client_of(program)).map(agentmoot_adapters::named) {
         Some(Ok(adapter)) if !is_elsewhere && find_client(adapter).is_ok() => wired(context, adapter).map(drop),
         _ => Ok(()),

@@ -4,6 +4,7 @@ mod bridge;
 mod daemon;
 mod demo;
 mod doctor;
+mod far_attach;
 mod hook;
 pub mod in_session;
 mod install;

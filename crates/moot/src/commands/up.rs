@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use agentmoot_client::Client;
 use agentmoot_host::Home;
-use agentmoot_protocol::catalogue::Operation;
+use agentmoot_protocol::catalogue::{Input, Operation};
 use agentmoot_protocol::ops::channels::ChannelJoin;
-use agentmoot_protocol::ops::sessions::{Resume, Session, Sessions, Spawn};
+use agentmoot_protocol::ops::sessions::{Fleet, Resume, Session, Sessions, Spawn};
 use agentmoot_protocol::ops::worktrees::{Brought, Outcome, Team, Up};
 use agentmoot_protocol::terminal::SessionStatus;
-use agentmoot_protocol::{Code, Id, Result};
+use agentmoot_protocol::{Code, Id, LOCAL, Result, Timestamp, wire};
 use agentmoot_terminal::plan::{Member, Plan};
 
 use super::setup::can_ask;
@@ -37,7 +37,8 @@ pub fn up(context: &Context, op: Up) -> Result<ExitCode> {
     home.create()?;
     let _lock = agentmoot_host::file::lock(&home.up_lock())?;
     let mut client = context.client()?;
-    let sessions = client.call(&Sessions {})?.sessions;
+    let here = Input { mesh: Some(LOCAL), ..Input::of(&Sessions {})? };
+    let Fleet { sessions, .. } = wire::decode(&client.call_encoded(&here, Id::fresh(Timestamp::now()))?)?;
     let agents = orders.into_iter().map(|(member, order)| {
         let name = member.get_ref().name.clone();
         let known = sessions.iter().find(|session| session.name == name);
@@ -84,6 +85,7 @@ impl Order {
             prompt: member.prompt.clone(),
             agent: true,
             doorbell_at: member.doorbell_at.clone(),
+            machine: None,
             command: member.command.clone(),
         };
         spawn.check()?;

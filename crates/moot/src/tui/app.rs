@@ -13,7 +13,7 @@ use super::approvals::{Review, Waiting};
 use super::away::Away;
 use super::daemon::Daemon;
 use super::field::Field;
-use super::fleet::{self, Fleet};
+use super::fleet::Fleet;
 use super::preview::Preview;
 use super::search::Finder;
 use super::spawn::Form;
@@ -30,6 +30,8 @@ pub struct App {
     /// `None` until the daemon has answered.
     pub snapshot: Option<Snapshot>,
     pub sessions: Vec<Session>,
+    /// The machines whose sessions are missing from those.
+    pub unreached: Vec<Address>,
     /// The person's own mail, oldest first.
     pub unread: Vec<Message>,
     pub tab: Tab,
@@ -99,6 +101,7 @@ impl App {
             daemon,
             snapshot: None,
             sessions: Vec::new(),
+            unreached: Vec::new(),
             unread: Vec::new(),
             tab: Tab::Agents,
             fleet: Fleet::default(),
@@ -126,7 +129,7 @@ impl App {
             {
                 (**asked, *is_chosen) = (now.clone(), false);
             }
-            app.sessions = changes.sessions;
+            (app.sessions, app.unreached) = (changes.sessions, changes.unreached);
             app.arrange();
         });
         self.follow(Overview { after: None }, Self::take_snapshot);
@@ -276,7 +279,7 @@ impl App {
             (Some(Dialog::Confirm { deed, is_chosen }), _) => match (key.code, deed) {
                 (KeyCode::Enter, Deed::Quit) if is_chosen => self.errand = Some(Errand::Quit),
                 (KeyCode::Enter, Deed::Kill(session)) if is_chosen => {
-                    self.act(&Kill { session: fleet::target_of(&session) }, Self::report)
+                    self.act(&Kill { session: session.target() }, Self::report)
                 }
                 (KeyCode::Enter | KeyCode::Esc, _) => {}
                 (code, deed) => self.dialog = Some(Dialog::Confirm { deed, is_chosen: code == KeyCode::Right }),

@@ -5,7 +5,7 @@ use agentmoot_protocol::ops::approvals::{Pending, PendingKind};
 use agentmoot_protocol::ops::sessions::{Resume, Session};
 use agentmoot_protocol::ops::wakes::WakesResume;
 use agentmoot_protocol::terminal::{Exit, SessionActivity, SessionStatus};
-use agentmoot_protocol::{Address, Halt, Message, Obstacle, Place, Status, Target, Timestamp};
+use agentmoot_protocol::{Halt, Message, Obstacle, Status, Target, Timestamp};
 use crossterm::event::{KeyCode, KeyEvent};
 
 use super::app::{App, Deed, Dialog, Errand, Tab};
@@ -117,12 +117,6 @@ impl Row {
     }
 }
 
-/// By its id, which no later session of that name has.
-pub fn target_of(session: &Session) -> Target {
-    let name = session.id.as_str().parse().unwrap_or_else(|_| session.name.clone());
-    Place::Member(Address::person(name)).into()
-}
-
 fn blocked(obstacle: Option<Obstacle>) -> &'static str {
     match obstacle {
         Some(Obstacle::Dialog) => "at a dialog",
@@ -190,7 +184,8 @@ impl App {
         };
         let said = agent.and_then(|agent| agent.summary.as_ref().or(agent.title.as_ref()));
         let mut detail = text::line(said.or(session.map(|session| &session.command)).map_or("", String::as_str));
-        let is_foreign = address.as_ref().is_some_and(|address| self.is_foreign(address));
+        let named = address.or(session.map(|session| member(&session.mesh, &session.label())))?;
+        let is_foreign = self.is_foreign(&named);
         if is_foreign && mood.needs_person() {
             mood = Mood::Idle;
         }
@@ -206,7 +201,7 @@ impl App {
             Some(branch) => text::line(&format!("{folder} ({branch})")),
             None => text::line(folder),
         };
-        let name = address.map(|address| self.name_of(&address)).or(session.map(|session| session.name.to_string()))?;
+        let name = self.name_of(&named);
         let (agent, session, has_words) = (agent.cloned(), session.cloned(), pending.is_some() || mood == Mood::Wrote);
         Some(Row { agent, session, name, mood, state, since, place, detail, has_words, is_foreign })
     }
@@ -214,8 +209,9 @@ impl App {
     /// Every row, in order.
     pub fn all_rows(&self) -> Vec<Row> {
         let peers = self.snapshot.as_ref().map_or(&[][..], |snapshot| &snapshot.peers);
-        let runs_in =
-            |agent: &Peer, session: &Session| agent.mesh.is_none() && session.agent.as_ref() == Some(&agent.address);
+        let runs_in = |agent: &Peer, session: &Session| {
+            agent.mesh == session.mesh && session.agent.as_ref() == Some(&agent.address)
+        };
         let sessions =
             self.sessions.iter().map(|session| (peers.iter().find(|agent| runs_in(agent, session)), Some(session)));
         let alone = peers.iter().filter(|agent| !self.sessions.iter().any(|session| runs_in(agent, session)));
@@ -283,7 +279,7 @@ impl App {
         let name = &row.name;
         match (code, &row.session, row.address()) {
             (KeyCode::Enter, Some(_), _) if row.is_dead() => self.say(format!("{name} has ended. r starts it again.")),
-            (KeyCode::Enter, Some(session), _) => self.errand = Some(Errand::Attach(target_of(session))),
+            (KeyCode::Enter, Some(session), _) => self.errand = Some(Errand::Attach(session.target())),
             (KeyCode::Enter | KeyCode::Char('m'), _, address @ Some(_)) => {
                 self.open_thread(address, None);
                 self.start_writing();
@@ -294,7 +290,7 @@ impl App {
             }
             (KeyCode::Char('x'), ..) => self.say(format!("{name} is in no session of moot's. End it where it runs.")),
             (_, Some(session), _) if row.is_dead() => {
-                self.act(&Resume { session: Some(target_of(session)) }, Self::report)
+                self.act(&Resume { session: Some(session.target()) }, Self::report)
             }
             (_, _, agent @ Some(_)) if row.is_held_back() => self.act(&WakesResume { agent }, Self::report),
             _ => self.say(format!("{name} has not ended and is not held back, so there is nothing to resume.")),

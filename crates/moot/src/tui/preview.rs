@@ -8,7 +8,7 @@ use agentmoot_protocol::{Code, Id, Span, Timestamp};
 
 use super::app::App;
 use super::daemon::Line;
-use super::fleet::{Split, target_of};
+use super::fleet::Split;
 
 /// The pause before a screen that could not be had, as from a machine that is away, is asked for again.
 const RETRY: Span = Span::seconds(5);
@@ -39,7 +39,7 @@ impl App {
             return;
         }
         // With no viewport: a glance must not resize a session, least of all one that someone works in.
-        let view = session.map(|session| SessionView { session: target_of(session), viewport: None, after: None });
+        let view = session.map(|session| SessionView { session: session.target(), viewport: None, after: None });
         self.preview = Preview { of, ..Preview::default() };
         self.daemon.stop_reading::<SessionView>();
         view.into_iter().for_each(|view| self.view(view));

@@ -15,9 +15,6 @@ pub(super) const ALL: &[Entry] = &[
     Entry::of::<Deny>(),
     Entry::of::<Ask>(),
     Entry::of::<PostureSet>(),
-    Entry::of::<GrantAdd>(),
-    Entry::of::<GrantRemove>(),
-    Entry::of::<GrantList>(),
 ];
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
@@ -248,59 +245,5 @@ impl Render for Postured {
             Posture::Deny => "are refused",
         };
         page.line(format_args!("{} is at {}: its messages {fate}", self.address, self.posture));
-    }
-}
-
-/// Declares a change to a grant.
-macro_rules! grants {
-    ($($type:ident: $name:literal, $doc:literal, $example:literal;)*) => {$(
-        #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
-        pub struct $type {
-            /// The first word of the operations' names
-            pub family: String,
-            /// One agent of this machine; without it, all
-            #[arg(long)]
-            pub agent: Option<Target>,
-        }
-
-        impl Operation for $type {
-            const SPEC: Spec = Spec::new(Site::Daemon, $name, $doc, $example).changes(Effect::Mesh);
-            type Output = Grants;
-        }
-    )*};
-}
-
-grants! {
-    GrantAdd: "grant.add", "Let agents run a family of host operations without asking", "grant add skill --agent api";
-    GrantRemove: "grant.remove", "Take a grant back", "grant remove skill --agent api";
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, Args)]
-pub struct GrantList {}
-
-impl Operation for GrantList {
-    const SPEC: Spec = Spec::new(Site::Daemon, "grant.list", "Show the grants", "grant list");
-    type Output = Grants;
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Grants {
-    pub grants: Vec<Grant>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Grant {
-    pub family: String,
-    /// `None` stands for every agent.
-    pub agent: Option<Address>,
-}
-
-impl Render for Grants {
-    fn render(&self, page: &mut Page) {
-        if self.grants.is_empty() {
-            page.aside("No grants: an agent's host operations wait in `moot approvals`.");
-        }
-        let agent = |grant: &Grant| grant.agent.as_ref().map_or("every agent".into(), Address::to_string);
-        page.table(self.grants.iter().map(|grant| [grant.family.clone(), agent(grant)]));
     }
 }

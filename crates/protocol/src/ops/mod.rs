@@ -10,6 +10,7 @@ pub mod audit;
 pub mod channels;
 pub mod config;
 pub mod daemon;
+pub mod grants;
 pub mod history;
 pub mod launch;
 pub mod levels;
@@ -40,6 +41,7 @@ pub(crate) const FAMILIES: &[&[Entry]] = &[
     status::ALL,
     tui::ALL,
     approvals::ALL,
+    grants::ALL,
     audit::ALL,
     wakes::ALL,
     teams::ALL,

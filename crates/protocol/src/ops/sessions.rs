@@ -10,7 +10,7 @@ use super::Silence;
 use crate::catalogue::{Effect, Entry, Operation, Site, Spec};
 use crate::render::{Page, Reader, Render, count};
 use crate::terminal::{Exit, Key, Screen, SessionActivity, SessionStatus, Size, check_variable};
-use crate::{Address, Code, Id, Name, Obstacle, Result, Span, Target, Timestamp, limits, quote};
+use crate::{Address, Code, Id, Name, Obstacle, Place, Result, Span, Target, Timestamp, limits, quote};
 
 pub(super) const ALL: &[Entry] = &[
     Entry::of::<Spawn>(),
@@ -52,6 +52,9 @@ pub struct Spawn {
     /// The same, where that prompt is not a bare > or the like
     #[arg(long, value_name = "PROMPT")]
     pub doorbell_at: Option<String>,
+    /// Another machine to start it on, for a person; --cwd is then a folder there
+    #[arg(long, value_name = "M")]
+    pub machine: Option<Target>,
     /// The program and its arguments; without it, your shell
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<String>,
@@ -140,6 +143,9 @@ impl Spawn {
 pub struct Session {
     pub id: Id,
     pub name: Name,
+    /// The machine that runs it, as `user/machine`, and the team that reaches that. `None` for this one.
+    pub machine: Option<Address>,
+    pub mesh: Option<Name>,
     pub status: SessionStatus,
     /// A dead session is idle.
     pub activity: SessionActivity,
@@ -160,13 +166,31 @@ pub struct Session {
     pub folder: Option<String>,
     /// The agent that runs in it.
     pub agent: Option<Address>,
-    /// The agent that started it, unless the person did.
+    /// The agent or teammate that started it, unless the person did.
     pub spawned_by: Option<Address>,
     pub started: Timestamp,
     pub metadata: BTreeMap<String, String>,
 }
 
 impl Session {
+    /// Its name, with its machine if that is another.
+    pub fn label(&self) -> Address {
+        self.on_its_machine(self.name.clone())
+    }
+
+    /// What names it and no other, wherever it runs.
+    pub fn target(&self) -> Target {
+        let id = self.id.as_str().parse().unwrap_or_else(|_| self.name.clone());
+        Target { mesh: self.mesh.clone(), place: Place::Member(self.on_its_machine(id)) }
+    }
+
+    fn on_its_machine(&self, name: Name) -> Address {
+        match &self.machine {
+            Some(machine) => machine.on_machine(name),
+            None => Address::person(name),
+        }
+    }
+
     /// Its status or activity, in words.
     pub fn state(&self) -> String {
         match (self.status, self.exit, self.blocked_on) {
@@ -180,7 +204,7 @@ impl Session {
 
     fn row(&self, now: Timestamp) -> [String; 6] {
         [
-            self.name.to_string(),
+            self.label().to_string(),
             format!("{} {}", self.state(), (now - self.since).rough()),
             quote::label(self.foreground.as_deref().unwrap_or(quote::start(&self.command, 40))),
             quote::label(&format!("in {}", self.folder.as_ref().unwrap_or(&self.cwd))),
@@ -192,9 +216,9 @@ impl Session {
 
 impl Render for Session {
     fn render(&self, page: &mut Page) {
-        page.line(format_args!("started {} in {}", self.name, quote::label(&self.cwd)));
+        page.line(format_args!("started {} in {}", self.label(), quote::label(&self.cwd)));
         if page.reader == Reader::Person {
-            page.aside(format_args!("`moot attach {}` takes you there.", self.name));
+            page.aside(format_args!("`moot attach {}` takes you there.", self.label()));
         }
     }
 }
@@ -211,8 +235,10 @@ impl Operation for Sessions {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Fleet {
-    /// By name.
+    /// By machine, this one first, and by name.
     pub sessions: Vec<Session>,
+    /// The other machines that did not answer.
+    pub unreached: Vec<Address>,
 }
 
 impl Render for Fleet {
@@ -222,6 +248,13 @@ impl Render for Fleet {
         }
         let now = page.now;
         page.table(self.sessions.iter().map(|session| session.row(now)));
+        name_unreached(&self.unreached, page);
+    }
+}
+
+fn name_unreached(machines: &[Address], page: &mut Page) {
+    if !machines.is_empty() {
+        page.aside(format_args!("Out of reach, so not shown: {}.", super::teams::join(machines)));
     }
 }
 
@@ -261,6 +294,9 @@ impl Operation for Capture {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Captured {
     pub id: Id,
+    pub name: Name,
+    /// The machine that runs it, unless this one does.
+    pub machine: Option<Address>,
     pub text: String,
 }
 
@@ -392,7 +428,7 @@ impl Render for Resumed {
         if self.sessions.is_empty() {
             page.line("No session has lost its terminal. `moot resume NAME` starts one that ended by itself.");
         }
-        self.sessions.iter().for_each(|session| page.line(format_args!("resumed {}", session.name)));
+        self.sessions.iter().for_each(|session| page.line(format_args!("resumed {}", session.label())));
     }
 }
 
@@ -424,6 +460,8 @@ pub struct Changes {
     pub sessions: Vec<Session>,
     /// Those of them that are new or different.
     pub changed: Vec<Id>,
+    /// The other machines that do not answer.
+    pub unreached: Vec<Address>,
     pub cursor: i64,
 }
 
@@ -434,6 +472,7 @@ impl Render for Changes {
         }
         let (now, changed) = (page.now, self.sessions.iter().filter(|session| self.changed.contains(&session.id)));
         page.table(changed.map(|session| session.row(now)));
+        name_unreached(&self.unreached, page);
     }
 }
 

@@ -91,7 +91,7 @@ fn confirm(canvas: &mut Canvas, area: Rect, deed: &Deed, is_chosen: bool) {
                 SessionStatus::Dead => ("Dismiss", "This drops its output, and it can no longer be resumed."),
             };
             let (command, folder) = (text::line(&session.command), text::line(&session.cwd));
-            (verb, format!("{verb} {}?", session.name), format!("{effect} Its files stay.\n{command}\nin {folder}"))
+            (verb, format!("{verb} {}?", session.label()), format!("{effect} Its files stay.\n{command}\nin {folder}"))
         }
     };
     let area = canvas.rule(area, Span::styled(title, FAILED).into(), "").inner(Margin::new(2, 1));

@@ -1,6 +1,7 @@
 //! The list of agents, and the preview of the selected one.
 
 use agentmoot_protocol::ops::agents::Peer;
+use agentmoot_protocol::ops::teams::join;
 use agentmoot_protocol::render;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Margin, Rect};
@@ -20,6 +21,8 @@ const NOBODY: &str = "No agents yet.\n\n\
     An agent that you start yourself shows up too, once `moot install` has wired up its client.";
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &mut App) {
+    let [area, gap] = Layout::vertical([Fill(1), Length((!app.unreached.is_empty()).into())]).areas(area);
+    canvas.lines(gap, [Line::styled(format!(" Out of reach, so no sessions shown: {}", join(&app.unreached)), FAINT)]);
     if app.fleet.moods.is_empty() {
         return canvas.empty(area, NOBODY);
     }

@@ -294,7 +294,7 @@ fn grant_add_spares_one_agent_or_all_the_asking() {
     not_found: no host operation that an agent may call is of that family
     Choose from: skill, spawn.
     ");
-    assert_snapshot!(machine.moot("grant add skill --agent api").json(), @r#"{"schema_version":1,"grants":[{"family":"skill","agent":"[user]/[machine]/api"}]}"#);
+    assert_snapshot!(machine.moot("grant add skill --agent api").json(), @r#"{"schema_version":1,"grants":[{"family":"skill","agent":"[user]/[machine]/api","count":null}],"machines":[]}"#);
     machine.moot("--as api skill --install").text();
     assert!(machine.moot("--as web skill --install").refusal().starts_with("held"));
     machine.moot("grant add skill").text();
@@ -309,7 +309,7 @@ fn grant_remove_holds_at_once() {
     `moot grant list` shows them.
     ");
     machine.moot("grant add skill").text();
-    assert_snapshot!(machine.moot("grant remove skill").json(), @r#"{"schema_version":1,"grants":[]}"#);
+    assert_snapshot!(machine.moot("grant remove skill").json(), @r#"{"schema_version":1,"grants":[],"machines":[]}"#);
     assert!(machine.moot("--as api skill --install").refusal().starts_with("held"));
 }
 
@@ -320,7 +320,7 @@ fn grant_list_has_nothing_for_the_next_owner_of_a_name() {
     ["api", "web"].into_iter().for_each(|name| drop(machine.moot("grant add skill --agent").arg(name).text()));
     machine.moot("agent remove web").text();
     machine.mailboxes(&["web"]);
-    assert_snapshot!(machine.moot("grant list").json(), @r#"{"schema_version":1,"grants":[{"family":"skill","agent":"[user]/[machine]/api"}]}"#);
+    assert_snapshot!(machine.moot("grant list").json(), @r#"{"schema_version":1,"grants":[{"family":"skill","agent":"[user]/[machine]/api","count":null}],"machines":[]}"#);
     assert_snapshot!(machine.moot("--as api grant list").refusal(), @r"
     forbidden: only a person may run `grant.list`, and this is an agent
     Ask your person to run `moot grant list` in a terminal of their own.

@@ -23,7 +23,7 @@ fn await_line(stream: &Running, what: &str, is_wanted: impl Fn(&Value) -> bool) 
 fn spawn_starts_a_command_in_the_callers_folder_under_a_free_name() {
     let machine = Machine::new();
     let first = machine.moot("spawn --json --meta ticket=12 -- sleep 600").in_project("api").text();
-    assert_snapshot!(first, @r#"{"schema_version":1,"id":"[id]","name":"api","status":"running","activity":"active","since":"[time]","blocked_on":null,"prompt_waits":false,"exit":null,"cwd":"[tmp]/api","command":"sleep 600","foreground":null,"folder":null,"agent":null,"spawned_by":null,"started":"[time]","metadata":{"ticket":"12"}}"#);
+    assert_snapshot!(first, @r#"{"schema_version":1,"id":"[id]","name":"api","machine":null,"mesh":null,"status":"running","activity":"active","since":"[time]","blocked_on":null,"prompt_waits":false,"exit":null,"cwd":"[tmp]/api","command":"sleep 600","foreground":null,"folder":null,"agent":null,"spawned_by":null,"started":"[time]","metadata":{"ticket":"12"}}"#);
     assert_snapshot!(machine.moot("spawn --cwd ../api -- sleep 600").text(), @r"
     started api-2 in [tmp]/api
     `moot attach api-2` takes you there.
@@ -135,7 +135,7 @@ fn capture_gives_the_last_lines_as_plain_text_also_of_a_dead_session() {
     let machine = Machine::new();
     let id = machine.spawn("api", r"seq 300; printf '\033[31mred\033[0m %0130d\n' 7")["id"].clone();
     machine.await_session("api", "status", "dead");
-    assert_snapshot!(machine.moot("capture api --lines 2 --json").text(), @r#"{"schema_version":1,"id":"[id]","text":"300\nred 0000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000007\n"}"#);
+    assert_snapshot!(machine.moot("capture api --lines 2 --json").text(), @r#"{"schema_version":1,"id":"[id]","name":"api","machine":null,"text":"300\nred 0000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000007\n"}"#);
     assert_eq!(machine.moot("capture").arg(id.as_str().unwrap()).text().lines().count(), 200);
     assert_eq!(machine.await_output("api", "red").lines().next(), Some("1"));
     let here = format!("{}/api", agentmoot_host::machine_name());
@@ -146,8 +146,8 @@ fn capture_gives_the_last_lines_as_plain_text_also_of_a_dead_session() {
     Did you mean "api" (dead (exit 0))?
     not_found: no session named "[id]"
     `moot sessions` lists them.
-    not_found: no session named "elsewhere/api"
-    Did you mean "api" (dead (exit 0))?
+    not_found: no machine named "elsewhere"
+    `moot machine list` shows yours. Write a teammate's as USER/MACHINE.
     "#);
 }
 

@@ -2,4 +2,5 @@
 
 mod agents;
 mod exactness;
+mod helpers;
 mod survival;

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod dishonest;
+mod far;
 mod levels;
 mod links;
 mod meshes;

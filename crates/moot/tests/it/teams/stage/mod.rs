@@ -3,6 +3,7 @@
 mod lan;
 mod relay;
 mod store;
+mod turncoat;
 
 use agentmoot_crypto::SecretKey;
 use agentmoot_host::Home;
@@ -12,6 +13,7 @@ use serde_json::Value;
 pub use self::lan::Lan;
 pub use self::relay::Relay;
 pub use self::store::{Store, holds};
+pub use self::turncoat::Turncoat;
 use crate::harness::{Hub, Machine, column, signal, wait_until};
 
 /// The owner alice with the agent `web`, and bob with `api`, whose agents may write to each other.

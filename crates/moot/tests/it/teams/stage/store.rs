@@ -58,6 +58,11 @@ impl Store {
         SecretKey::read(&self.db().exactly_one::<String>("SELECT secret_key FROM hub", &[]).unwrap()).unwrap()
     }
 
+    /// With its private key, both as DER.
+    pub fn certificate(&self) -> (Vec<u8>, Vec<u8>) {
+        self.db().exactly_one("SELECT certificate, certificate_key FROM hub", &[]).unwrap()
+    }
+
     /// The texts of the sealed letters that a key opens, in the place of any of their readers.
     pub fn opened_by(&self, key: &SecretKey) -> Vec<String> {
         let root = self.root();
