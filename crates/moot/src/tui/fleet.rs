@@ -145,6 +145,8 @@ fn state_of_session(session: &Session) -> (Mood, String, Timestamp) {
         (SessionStatus::Dead, Some(exit), _) => (Mood::Failed, exit.to_string()),
         (SessionStatus::Dead, None, _) => (Mood::Failed, "lost".into()),
         (_, _, SessionActivity::Waiting) => (Mood::Stuck, blocked(session.blocked_on).into()),
+        // It asks something of its own before it takes its first prompt.
+        (_, _, SessionActivity::Idle) if session.prompt_waits => (Mood::Stuck, blocked(None).into()),
         (_, _, SessionActivity::Active) => (Mood::Working, "working".into()),
         (_, _, activity) => (Mood::Idle, activity.to_string()),
     };

@@ -5,18 +5,24 @@ use std::env;
 use agentmoot_host::Home;
 use agentmoot_protocol::ops::sessions::{Session, SessionFolders, Spawn};
 use agentmoot_protocol::{Code, Result};
-use crossterm::event::{KeyCode, KeyEvent};
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::app::{App, Dialog};
 use super::field::Field;
 use super::list::List;
 
 /// Each field's label, and what it says while it is empty.
-pub const FIELDS: [(&str, &str); 3] =
-    [("Folder", "type a path, or pick one below"), ("Command", "your shell"), ("Name", "after its folder")];
+pub const FIELDS: [(&str, &str); 5] = [
+    ("Folder", "type a path, or pick one below"),
+    ("Command", "your shell"),
+    ("Name", "after its folder"),
+    ("Worktree", "none; or a branch, for a git worktree of its own"),
+    ("Prompt", "none; or what to do first"),
+];
 
 const FOLDER: usize = 0;
 const COMMAND: usize = 1;
+const PROMPT: usize = FIELDS.len() - 1;
 
 /// It keeps what was typed until a session has started, so that neither a refusal nor Esc loses any of it.
 #[derive(Default)]
@@ -54,7 +60,7 @@ impl Form {
     }
 
     fn spawn(&self) -> Result<Spawn> {
-        let [_, command, name] =
+        let [_, command, name, worktree, prompt] =
             self.fields.each_ref().map(|field| Some(field.text().trim()).filter(|text| !text.is_empty()));
         let refuse = |problem, hint| Code::InvalidInput.error(problem, hint);
         let line = command.unwrap_or_default();
@@ -63,8 +69,15 @@ impl Form {
         if ["&&", "||", "|", ";", "&", "<", ">", ">>"].into_iter().any(is_bare) {
             return Err(refuse("no shell runs the command", "For pipes and the like, write it as sh -c '…'."));
         }
+        if command.is_empty() && prompt.is_some() {
+            return Err(refuse(
+                "your shell would run the prompt as commands",
+                "Give the agent's command, such as claude.",
+            ));
+        }
         let (name, cwd) = (name.map(str::parse).transpose()?, self.folders.selected().cloned());
-        Ok(Spawn { name, cwd: cwd.filter(|cwd| !cwd.is_empty()), command, ..Spawn::default() })
+        let [worktree, prompt] = [worktree, prompt].map(|text| text.map(String::from));
+        Ok(Spawn { name, worktree, prompt, cwd: cwd.filter(|cwd| !cwd.is_empty()), command, ..Spawn::default() })
     }
 }
 
@@ -98,6 +111,9 @@ impl App {
             KeyCode::Tab => form.focus = (form.focus + 1) % FIELDS.len(),
             KeyCode::BackTab => form.focus = (form.focus + FIELDS.len() - 1) % FIELDS.len(),
             KeyCode::Up | KeyCode::Down => form.folders.press(key.code),
+            KeyCode::Char('j') if form.focus == PROMPT && key.modifiers == KeyModifiers::CONTROL => {
+                form.field().break_line()
+            }
             KeyCode::Enter => match form.spawn() {
                 Ok(spawn) => {
                     form.is_sent = true;

@@ -69,9 +69,11 @@ fn review(canvas: &mut Canvas, area: Rect, waits: bool, review: &mut Review) {
 
 fn spawn(canvas: &mut Canvas, area: Rect, form: &mut Form) {
     let area = canvas.rule(area, "New session".bold().into(), if form.is_sent { "Starting…" } else { "" });
-    let [fields, folders] = Layout::vertical([Length(FIELDS.len() as u16), Fill(1)]).areas(area);
+    // The last field, the prompt, has the rows that the others leave.
+    let [fields, folders] = Layout::vertical([Length(FIELDS.len() as u16 + area.height / 10), Fill(1)]).areas(area);
     let chosen = form.folders.selected().map(|folder| text::line(folder));
     for (index, (row, (label, hint))) in fields.rows().zip(FIELDS).enumerate() {
+        let row = if index + 1 == FIELDS.len() { Rect { height: fields.bottom() - row.y, ..row } } else { row };
         let hint = chosen.as_deref().filter(|_| index == 0 && form.focus != 0).unwrap_or(hint);
         canvas.labelled(row, &format!(" {label:9}"), &form.fields[index], hint, index == form.focus);
     }

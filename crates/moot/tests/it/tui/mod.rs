@@ -126,7 +126,8 @@ impl Drop for Window<'_> {
         let pid = fs::read_to_string(self.files.join("pid")).unwrap_or_default();
         // Before the daemon goes, or it would start another.
         let running = pid.trim().parse().ok().and_then(Process::find);
-        let is_moot = |process: &Process| process.program() == self.machine.program;
+        let is_moot =
+            |process: &Process| fs::read_link(process.program()).is_ok_and(|path| path == self.machine.program);
         running
             .filter(is_moot)
             .into_iter()

@@ -47,6 +47,19 @@ fn a_session_starts_in_a_recent_folder_and_a_refusal_keeps_the_form() {
 }
 
 #[test]
+fn a_session_starts_in_a_worktree_with_its_first_prompt() {
+    let machine = Machine::new();
+    let git = "git init -q -b main . && git -c user.name=a -c user.email=a@b commit -q --allow-empty -m start";
+    machine.script("", git).in_project("shop").text();
+    let window = Window::open(&machine);
+    window.press("n").paste(machine.folder("shop").to_str().unwrap()).press("Tab C-u");
+    window.press("Tab Tab").write("fix-login").press("Tab").write("Mend it").press("Enter").see("would run the prompt");
+    window.press("Tab Tab").write(r#"sh -c 'printf "> "; read x; echo "$x on $(git branch --show-current)"; cat'"#);
+    window.press("Enter");
+    window.see("Mend it on fix-login");
+}
+
+#[test]
 fn attaching_gives_the_session_every_key_and_comes_back() {
     let machine = Machine::new();
     spawn(&machine, "api", "echo ready; while read x; do echo got $x; done");
