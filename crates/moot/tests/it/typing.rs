@@ -148,6 +148,20 @@ fn a_half_typed_prompt_stays_byte_for_byte() {
 }
 
 #[test]
+fn a_line_that_was_typed_before_the_prompt_showed_stays_too() {
+    let machine = Machine::new();
+    machine.spawning("--name bot --agent", &format!("until [ -e go ]; do sleep 0.1; done; echo; {AGENT}")).spawned();
+    machine.moot("type bot ahead").text();
+    machine.await_output("bot", "ahead");
+    fs::write(machine.home.join("go"), "").unwrap();
+    machine.await_output("bot", ">");
+    assert!(why_not_rung(&machine, "bot").contains("its prompt is not empty"));
+    machine.moot("type bot --key Enter").text();
+    wait_until("the mail", || file(&machine, "mail").contains("hello"));
+    assert!(file(&machine, "got").strip_prefix("ahead\n").is_some_and(|rest| is_bell(rest.trim_end())));
+}
+
+#[test]
 fn nothing_is_typed_at_a_dialog_a_shell_or_a_program_that_is_not_reading() {
     let machine = Machine::new();
     let keys = "stty -icanon; exec cat >> got";

@@ -1,7 +1,7 @@
 //! Types what no person is there to type: a doorbell, or a first prompt. Each waits and looks between its
 //! steps, so it runs on a thread of its own and borrows the keeper's for a moment at a time.
 //!
-//! Nothing is ever erased, and the only key is Enter.
+//! Nothing is ever erased, and the only key that a program gets is Enter.
 
 mod sight;
 
@@ -15,7 +15,7 @@ use agentmoot_protocol::wire::Ringing;
 use agentmoot_protocol::{Code, Id, Result, Timestamp, limits};
 
 use self::sight::Prompt;
-pub(crate) use self::sight::{Input, Sight};
+pub(crate) use self::sight::{Input, REPRINT, Sight};
 use crate::{Desk, Multiplexer, launch};
 
 /// Hands what a line holds so far to its reader, and is not itself read.
@@ -34,21 +34,25 @@ impl Doorbell {
     /// Types the text at an empty prompt, and Enter only if the prompt then holds that and nothing else.
     pub fn ring(&self, desk: &Desk, terminal: Id) -> Ringing {
         let ring = || {
-            if self.step(desk, terminal, None)? == Prompt::Empty {
-                self.step(desk, terminal, Some(Prompt::Rung))?;
+            let mut last = None;
+            while last != Some(Prompt::Rung) {
+                last = Some(self.step(desk, terminal, last)?);
             }
             Ok(())
         };
         ring().map_or_else(Ringing::Failed, |()| Ringing::Rang)
     }
 
-    /// Waits for a still screen, and types what its prompt lacks if one more look shows the same.
-    fn step(&self, desk: &Desk, terminal: Id, expected: Option<Prompt>) -> Result<Prompt, String> {
+    /// Waits for a still screen on which the `last` step shows, and takes the next if one more look is the same.
+    fn step(&self, desk: &Desk, terminal: Id, last: Option<Prompt>) -> Result<Prompt, String> {
         let judge = |sight: &Sight| sight.prompt(self.mark.as_deref(), &self.text);
-        let is_expected = |sight: &Sight| expected.is_none_or(|expected| judge(sight) == Ok(expected));
-        let sight = settle(desk, terminal, is_expected).map_err(|error| error.message)?;
-        let sight =
-            sight.ok_or(if expected.is_some() { "its prompt did not show it alone" } else { "it is printing" })?;
+        let has_moved_on = |sight: &Sight| match last {
+            None => true,
+            Some(Prompt::Unseen) => judge(sight) != Ok(Prompt::Unseen),
+            Some(Prompt::Empty | Prompt::Rung) => judge(sight) == Ok(Prompt::Rung),
+        };
+        let sight = settle(desk, terminal, has_moved_on).map_err(|error| error.message)?;
+        let sight = sight.ok_or(if last.is_some() { "its prompt did not show it alone" } else { "it is printing" })?;
         let (prompt, Self { text, client, .. }) = (judge(&sight)?, self.clone());
         if client.is_some_and(|client| !client.is_in_foreground()) {
             return Err("another program has its terminal".into());
@@ -57,6 +61,7 @@ impl Doorbell {
             let (tmux, stroke) = (&mut keeper.multiplexer, Id::fresh(Timestamp::now()));
             match prompt {
                 _ if tmux.sight(terminal)? != sight => Err(Code::Conflict.error("its screen has just changed", "")),
+                Prompt::Unseen => tmux.press(terminal, stroke, &[REPRINT], &[]),
                 Prompt::Empty => tmux.press(terminal, stroke, text.as_bytes(), &[]),
                 Prompt::Rung => tmux.press(terminal, stroke, &[], &[Key::enter()]),
             }

@@ -17,6 +17,10 @@ const CARRIERS: [&str; 12] =
 /// How far above the cursor a question, or the start of a wrapped doorbell, is looked for.
 const NEARBY: usize = 6;
 
+/// Has the kernel echo `^R`, and under it the line so far. The program reads none of that.
+pub const REPRINT: u8 = 0x12;
+const REPRINTED: &str = "^R";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sight {
     /// As plain text, from the top.
@@ -37,13 +41,15 @@ pub struct Sight {
 pub enum Input {
     /// One by one, as a line editor asks once it is ready.
     Keys,
-    /// In lines. `is_read` is whether a process waits in a read for one.
+    /// In lines. `is_read` is whether a process waits in a read for one, and `echoes` includes [`REPRINT`].
     Lines { is_read: bool, echoes: bool },
 }
 
 /// What a prompt holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Prompt {
+    /// It looks empty, but the kernel may hold a line that was typed ahead of it. [`REPRINT`] shows that.
+    Unseen,
     Empty,
     /// The doorbell and nothing else, with the cursor at its end.
     Rung,
@@ -72,10 +78,15 @@ impl Sight {
         }
         let line = before.trim_start_matches(is_frame);
         if is_at_end && self.shows_cursor && marks.contains(&line.strip_suffix([' ', '\u{a0}']).unwrap_or(line)) {
-            return if self.is_last_row() && !self.asks() { Ok(Prompt::Empty) } else { Err(ASKS) };
+            let empty = if self.input == Input::Keys { Prompt::Empty } else { Prompt::Unseen };
+            return if self.is_last_row() && !self.asks() { Ok(empty) } else { Err(ASKS) };
+        }
+        let upper = self.row.checked_sub(1).and_then(|upper| bare(self.rows.get(upper)?).strip_suffix(REPRINTED));
+        if self.input != Input::Keys && upper.is_some_and(|mark| marks.contains(&mark.trim_end())) {
+            return if self.column == 0 && is_at_end { Ok(Prompt::Empty) } else { Err(DRAFT) };
         }
         match marks.iter().any(|mark| line.starts_with(mark)) {
-            true => Err("its prompt is not empty"),
+            true => Err(DRAFT),
             false if self.asks() || has_any(line, &CHOICES) => Err(ASKS),
             false => Err("it shows no empty prompt that moot knows"),
         }
@@ -141,12 +152,13 @@ impl Sight {
         let letters = |text: &str| text.replace(|c: char| is_frame(c) || c.is_ascii_digit(), "");
         let marks = || marks.iter().copied().chain(PLACEHOLDERS.map(|(mark, _)| mark));
         (self.row.saturating_sub(NEARBY)..=self.row).filter_map(|first| self.rows.get(first..=self.row)).any(|rows| {
-            let shown = letters(&rows.concat());
+            let shown = letters(&rows.concat().replacen(REPRINTED, "", 1));
             marks().any(|mark| shown == letters(&format!("{mark}{doorbell}")))
         })
     }
 }
 
+const DRAFT: &str = "its prompt is not empty";
 const ASKS: &str = "it may be asking a question";
 
 fn has_any(text: &str, phrases: &[&str]) -> bool {
@@ -221,7 +233,9 @@ mod tests {
     #[test]
     fn a_prompt_does_not_count_in_a_shell_or_where_nobody_reads() {
         let lines = |is_read, echoes| Sight { input: Input::Lines { is_read, echoes }, ..sight("> |") };
-        assert_eq!(check(lines(true, true)), Ok(Prompt::Empty));
+        assert_eq!(check(lines(true, true)), Ok(Prompt::Unseen));
+        let reprinted = |screen| check(Sight { input: Input::Lines { is_read: true, echoes: true }, ..sight(screen) });
+        assert_eq!(["> ^R\n|", "> ^R\nahead|"].map(reprinted), [Ok(Prompt::Empty), Err(DRAFT)]);
         let (shell, remote) =
             (Sight { is_shell: true, ..sight("❯ |") }, Sight { program: "ssh".into(), ..sight("❯ |") });
         assert!([lines(false, true), lines(true, false), shell, remote].map(check).iter().all(Result::is_err));

@@ -4,11 +4,11 @@ use agentmoot_host::Process;
 use agentmoot_protocol::{Error, Id, Result};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::termios::{LocalModes, tcgetattr};
+use rustix::termios::{LocalModes, SpecialCodeIndex, tcgetattr};
 
 use super::{Tmux, word};
 use crate::Foreground;
-use crate::prompt::{Input, Sight};
+use crate::prompt::{Input, REPRINT, Sight};
 
 impl Tmux {
     pub(crate) fn sight(&mut self, id: Id) -> Result<Sight> {
@@ -43,11 +43,14 @@ fn parse(said: &str) -> Option<Sight> {
 pub(super) fn input(device: &std::path::Path) -> Option<Input> {
     let flags = OFlags::RDONLY | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let terminal = rustix::fs::open(device, flags, Mode::empty()).ok()?;
-    let modes = tcgetattr(&terminal).ok()?.local_modes;
+    let settings = tcgetattr(&terminal).ok()?;
+    let modes = settings.local_modes;
     if !modes.contains(LocalModes::ICANON) {
         return Some(Input::Keys);
     }
     // A read of nothing takes nothing, and Linux turns it away only while another is waiting.
     let is_read = rustix::io::read(&terminal, &mut [0u8; 0]) == Err(Errno::AGAIN);
-    Some(Input::Lines { is_read, echoes: modes.contains(LocalModes::ECHO) })
+    let echoes = modes.contains(LocalModes::ECHO | LocalModes::ECHOCTL | LocalModes::IEXTEN)
+        && settings.special_codes[SpecialCodeIndex::VREPRINT] == REPRINT;
+    Some(Input::Lines { is_read, echoes })
 }

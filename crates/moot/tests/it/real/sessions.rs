@@ -59,8 +59,12 @@ fn prompts_and_resumes(rig: &Rig, model: &Model, client: &Command, attend: impl 
         assert!(model.request(&format!("TASK-{name}")).fresh.contains(&prompt));
         rig.wait_status(name, "idle");
     }
-    rig.spawn("unused", &[], client);
-    rig.wait_status("unused", "idle");
+    // OpenCode has no conversation before a prompt, so there is nothing to mistake for a saved one.
+    let unused = (client.get_program() != "opencode").then_some("unused");
+    if let Some(name) = unused {
+        rig.spawn(name, &[], client);
+        rig.wait_status(name, "idle");
+    }
 
     cut_power();
     rig.moot(&["resume"]);
@@ -71,8 +75,8 @@ fn prompts_and_resumes(rig: &Rig, model: &Model, client: &Command, attend: impl 
         assert_eq!(history.matches(&format!("--TASK-{name}")).count(), 1);
         assert!(!history.contains(&format!("--TASK-{other}")));
     }
-    rig.wait_status("unused", "idle");
-    assert_eq!(Vec::from_iter(rig.agents().into_keys()), ["one", "two", "unused"]);
+    unused.inspect(|name| rig.wait_status(name, "idle"));
+    assert_eq!(Vec::from_iter(rig.agents().into_keys()), Vec::from_iter(names.into_iter().chain(unused)));
 }
 
 #[test]
