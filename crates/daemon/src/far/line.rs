@@ -268,3 +268,46 @@ impl State {
         outcome.into_iter().for_each(|outcome| self.conclude(from, id, outcome));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, Instant};
+
+    use agentmoot_protocol::catalogue::Operation;
+    use agentmoot_protocol::ops::sessions::SessionView;
+    use agentmoot_team::Allowance;
+
+    use super::*;
+
+    #[test]
+    fn viewers_that_are_answered_at_once_never_pass_a_hubs_rate() {
+        let start = Instant::now();
+        for bytes in [100, limits::NOTE_UNIT - 1, limits::FAR_PART] {
+            let mut hub = Allowance::new(limits::HUB_RATE, Span::seconds(1), limits::HUB_BURST);
+            let (mut line, mut answered) = (Line::default(), 0);
+            for seat in 0..20 {
+                let id = Id::derived(&seat.to_string());
+                let request = Request { op: String::new(), key: id, input: Vec::new(), wait: Span::ZERO, seat };
+                let (until, was_sent, answer, outcome) = Default::default();
+                line.questions
+                    .insert(id, Question { spec: &SessionView::SPEC, request, until, was_sent, answer, outcome });
+                line.queue.push_back(id);
+            }
+            for millis in 0..120_000 {
+                let (now, instant) = (Timestamp(millis as i64), start + Duration::from_millis(millis));
+                while let Some((id, word)) = line.next_word(now) {
+                    // A hub counts the seal too.
+                    assert!(hub.spend((), 1 + (bytes + 512) / limits::NOTE_UNIT, instant), "{bytes} at {millis}");
+                    if matches!(word, Word::Knock) {
+                        line.pass = Pass::Held { pass: id, since: now, turn: 0 };
+                    } else {
+                        line.pay(bytes, now);
+                        line.queue.push_back(id);
+                        answered += 1;
+                    }
+                }
+            }
+            assert!(answered >= 120 * 10, "{answered}");
+        }
+    }
+}

@@ -53,6 +53,12 @@ impl Starter {
         }
     }
 
+    /// No shell on another machine knows what `~` is here.
+    fn resolve(&self, folder: &Path) -> PathBuf {
+        let from_home = folder.strip_prefix("~").ok().filter(|_| self.visitor.is_some());
+        self.folder.clone().unwrap_or_default().join(from_home.unwrap_or(folder))
+    }
+
     fn launch(&self, cwd: PathBuf, command: Vec<String>) -> Result<Launch> {
         match &self.visitor {
             Some(visitor) => Ok(Launch::with(visitor.environment.clone(), cwd, command)),
@@ -111,7 +117,7 @@ impl State {
             let problem = format!("there are {} sessions, which is the limit", limits::SESSIONS);
             return Err(Code::TooLarge.error(problem, "Dismiss some with `moot kill`; dead ones count."));
         }
-        let cwd = starter.folder.clone().unwrap_or_default().join(op.cwd.as_deref().unwrap_or("."));
+        let cwd = starter.resolve(op.cwd.as_deref().unwrap_or(".").as_ref());
         if cwd.is_relative() {
             return Err(Code::InvalidInput.error("the daemon cannot see your folder", "Give --cwd an absolute path."));
         }

@@ -12,16 +12,18 @@ use super::field::Field;
 use super::list::List;
 
 /// Each field's label, and what it says while it is empty.
-pub const FIELDS: [(&str, &str); 5] = [
+pub const FIELDS: [(&str, &str); 6] = [
     ("Folder", "type a path, or pick one below"),
     ("Command", "your shell"),
     ("Name", "after its folder"),
     ("Worktree", "none; or a branch, for a git worktree of its own"),
+    ("Machine", "this one; or another that has granted it spawn"),
     ("Prompt", "none; or what to do first"),
 ];
 
 const FOLDER: usize = 0;
 const COMMAND: usize = 1;
+const MACHINE: usize = 4;
 const PROMPT: usize = FIELDS.len() - 1;
 
 /// It keeps what was typed until a session has started, so that neither a refusal nor Esc loses any of it.
@@ -44,6 +46,11 @@ impl Form {
     /// A path stands for itself. Anything else narrows down the recent folders.
     pub fn arrange(&mut self) {
         let typed = self.fields[FOLDER].text().trim();
+        // This machine's folders mean nothing on another.
+        if !self.fields[MACHINE].text().trim().is_empty() {
+            self.folders = List::default();
+            return self.folders.items.push(if typed.is_empty() { "~" } else { typed }.into());
+        }
         let path = match (typed.strip_prefix('~'), Home::of_user()) {
             (Some(rest), Ok(home)) if rest.is_empty() || rest.starts_with('/') => format!("{}{rest}", home.display()),
             _ => typed.to_owned(),
@@ -60,7 +67,7 @@ impl Form {
     }
 
     fn spawn(&self) -> Result<Spawn> {
-        let [_, command, name, worktree, prompt] =
+        let [_, command, name, worktree, machine, prompt] =
             self.fields.each_ref().map(|field| Some(field.text().trim()).filter(|text| !text.is_empty()));
         let refuse = |problem, hint| Code::InvalidInput.error(problem, hint);
         let line = command.unwrap_or_default();
@@ -77,7 +84,16 @@ impl Form {
         }
         let (name, cwd) = (name.map(str::parse).transpose()?, self.folders.selected().cloned());
         let [worktree, prompt] = [worktree, prompt].map(|text| text.map(String::from));
-        Ok(Spawn { name, worktree, prompt, cwd: cwd.filter(|cwd| !cwd.is_empty()), command, ..Spawn::default() })
+        let machine = machine.map(str::parse).transpose()?;
+        Ok(Spawn {
+            name,
+            worktree,
+            machine,
+            prompt,
+            cwd: cwd.filter(|cwd| !cwd.is_empty()),
+            command,
+            ..Spawn::default()
+        })
     }
 }
 
@@ -138,7 +154,7 @@ impl App {
         let (id, command) = (session.id, self.form.fields[COMMAND].take());
         (self.form.fields, self.form.focus) = Default::default();
         self.form.fields[COMMAND] = Field::new(command);
-        self.say(format!("Started {} in {}.", session.name, session.cwd));
+        self.say(format!("Started {} in {}.", session.label(), session.cwd));
         if self.sessions.iter().all(|known| known.id != id) {
             self.sessions.push(session);
         }

@@ -53,7 +53,13 @@ fn a_session_starts_in_a_worktree_with_its_first_prompt() {
     machine.script("", git).in_project("shop").text();
     let window = Window::open(&machine);
     window.press("n").paste(machine.folder("shop").to_str().unwrap()).press("Tab C-u");
-    window.press("Tab Tab").write("fix-login").press("Tab").write("Mend it").press("Enter").see("would run the prompt");
+    window
+        .press("Tab Tab")
+        .write("fix-login")
+        .press("Tab Tab")
+        .write("Mend it")
+        .press("Enter")
+        .see("would run the prompt");
     window.press("Tab Tab").write(r#"sh -c 'printf "> "; read x; echo "$x on $(git branch --show-current)"; cat'"#);
     window.press("Enter");
     window.see("Mend it on fix-login");

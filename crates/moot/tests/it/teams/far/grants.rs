@@ -183,5 +183,7 @@ fn no_agent_reaches_another_machine_and_a_teammates_session_is_an_agents() {
     let spawned = bob.spawning("--machine alice/desk --name guest", r#""$0" capture box/own --json"#).spawned();
     assert_eq!(spawned["spawned_by"], "bob");
     desk.await_output("guest", "forbidden");
+    desk.mailboxes(&["reviewer"]);
+    assert_eq!(code_of(bob.spawning("--machine alice/desk --name reviewer --agent", ECHO)), "name_taken");
     assert_eq!(bob.fleet(), ["alice/desk/api", "alice/desk/guest"]);
 }

@@ -21,6 +21,11 @@ fn the_tui_shows_and_steers_another_machines_session_and_not_its_namesake() {
     window.press("x").see("Kill alice/desk/api?");
     window.press("Right Enter").see("Nothing matches");
     assert_eq!(laptop.fleet(), ["api"]);
+
+    desk.folder("home/part");
+    window.press("n").write("~/part").press("Tab C-u").write("sh -c 'echo in ${PWD##*/} now; cat'");
+    window.press("Tab Tab Tab").write("desk").press("Enter").see("in part now");
+    assert_eq!(desk.fleet(), ["part"]);
     desk.moot("daemon stop").text();
     window.see("Out of reach, so no sessions shown: alice/desk");
 }

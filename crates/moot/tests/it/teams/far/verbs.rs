@@ -9,7 +9,7 @@ use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 use super::{ECHO, code_of, machines};
-use crate::harness::{Hub, wait_until};
+use crate::harness::{Hub, Repository, wait_until};
 
 #[test]
 fn a_session_is_spawned_read_typed_into_resumed_and_killed_from_another_machine() {
@@ -88,6 +88,21 @@ fn a_spawn_inherits_the_paths_of_the_granting_shell_and_only_env_travels() {
     let (output, home) = (desk.await_output("web", "(person)"), desk.home.display());
     assert!(output.starts_with(&format!("/usr/bin:/bin:/there, , yes, {home}, {home}/part\n")), "{output}");
     assert!(!crate::teams::stage::holds(&desk.moot_home, "of-desk"));
+}
+
+#[test]
+fn a_worktree_and_a_first_prompt_are_made_there_and_up_minds_only_this_machine() {
+    let hub = Hub::start();
+    let (laptop, desk) = machines(&hub);
+    desk.grant("watch,spawn --machine box");
+    let (there, here) = (Repository::new(&desk), Repository::new(&laptop));
+    let options = format!("--machine desk --cwd {} --worktree fix --prompt 'Mend it'", there.root.display());
+    laptop.spawning(&options, r#"printf '> '; read task; echo "$task on $(git branch --show-current)""#).spawned();
+    laptop.await_output("desk/fix", "Mend it on fix");
+
+    here.plan("[[agent]]\nname = \"api\"\ncommand = [\"cat\"]\n");
+    here.moot("trust").text();
+    assert_eq!(here.moot("up").text(), "api  started\n");
 }
 
 #[test]
@@ -170,7 +185,7 @@ fn output_that_is_larger_than_a_note_arrives_whole() {
 }
 
 #[test]
-fn a_flood_of_large_screens_stays_within_the_hubs_rate_and_stalls_neither_mail_nor_typing() {
+fn a_flood_of_large_screens_stalls_neither_mail_nor_typing() {
     let hub = Hub::start();
     let (laptop, desk) = machines(&hub);
     desk.grant("watch,type --machine box");
