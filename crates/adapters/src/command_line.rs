@@ -3,7 +3,8 @@
 /// As much of a client's arguments as moot has to know. Each list is of words with spaces between them.
 pub struct Grammar {
     /// What a first prompt follows in its argument. If this is empty, the prompt is an argument of its own.
-    pub(crate) prompt: &'static str,
+    /// With `None` it cannot safely be one, and is left to be pasted.
+    pub(crate) prompt: Option<&'static str>,
     /// The word before the conversation to go on with.
     pub(crate) resume: &'static str,
     /// Options that choose a conversation or give a prompt, and so hold for the first start only.
@@ -16,9 +17,13 @@ pub struct Grammar {
 }
 
 impl Grammar {
+    pub fn takes_prompt(&self) -> bool {
+        self.prompt.is_some()
+    }
+
     pub fn prompted(&self, mut arguments: Vec<String>, prompt: &str) -> Vec<String> {
-        if !self.prompt.is_empty() {
-            arguments.insert(0, format!("{}{prompt}", self.prompt));
+        if let Some(option) = self.prompt.filter(|option| !option.is_empty()) {
+            arguments.insert(0, format!("{option}{prompt}"));
             return arguments;
         }
         if !arguments.iter().any(|word| word == "--") {

@@ -46,7 +46,7 @@ impl Adapter for Claude {
 
     fn grammar(&self) -> Grammar {
         Grammar {
-            prompt: "",
+            prompt: Some(""),
             resume: "--resume",
             once: "-p --print -c --continue -r --resume --session-id --fork-session --from-pr --teleport",
             switches: "-c --continue --fork-session --allow-dangerously-skip-permissions \

@@ -53,7 +53,7 @@ impl Adapter for Codex {
 
     fn grammar(&self) -> Grammar {
         Grammar {
-            prompt: "",
+            prompt: Some(""),
             resume: "resume",
             once: "--last --all -i --image",
             switches: "--last --all --worktree --approve-for-me --dangerously-bypass-approvals-and-sandbox --yolo \

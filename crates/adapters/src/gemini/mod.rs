@@ -52,7 +52,7 @@ impl Adapter for Gemini {
 
     fn grammar(&self) -> Grammar {
         Grammar {
-            prompt: "--prompt-interactive=",
+            prompt: Some("--prompt-interactive="),
             resume: "--resume",
             once: "-p --prompt -i --prompt-interactive -r --resume --session-id --session-file",
             switches: "-d --debug -s --sandbox -y --yolo --skip-trust --screen-reader --raw-output \

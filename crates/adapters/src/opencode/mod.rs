@@ -52,7 +52,8 @@ impl Adapter for OpenCode {
 
     fn grammar(&self) -> Grammar {
         Grammar {
-            prompt: "--prompt=",
+            // OpenCode 2 can submit `--prompt` before it has read its settings, and so to a model of its own choice.
+            prompt: None,
             resume: "--session",
             once: "-c --continue -s --session --fork --prompt",
             switches: "-c --continue --fork --auto --mini --pure --standalone --print-logs",

@@ -69,6 +69,7 @@ impl State {
         let now = self.session_of(member);
         before.filter(|_| before != now).into_iter().chain(now).for_each(|id| self.refresh_session(id));
         now.inspect(|id| self.follow_resident(*id));
+        now.filter(|_| before != now).inspect(|id| self.type_first_prompt(*id));
         // Whether it can be woken may have changed with that.
         self.touched.extend((before != now).then_some(member));
     }

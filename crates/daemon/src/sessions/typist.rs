@@ -48,9 +48,12 @@ impl State {
         });
     }
 
-    /// After a session has started, or a daemon. A known client has taken its own by the time it runs.
+    /// After a session, its agent or a daemon has started. A known client is ready only once its agent is online,
+    /// and most have taken their prompt as an argument by then.
     pub(super) fn type_first_prompt(&mut self, id: Id) {
-        let process = self.sessions.all.get(&id).and_then(|entry| entry.record.process);
+        let record = self.sessions.all.get(&id).map(|entry| &entry.record);
+        let ready = record.filter(|record| record.client().is_none() || self.agent_in(id).is_some());
+        let process = ready.and_then(|record| record.process).filter(|it| !self.sessions.prompting.contains(it));
         let first = FirstPrompt::of(&self.home, id);
         if let Some(process) = process.filter(|_| first.waits())
             && let Ok((desk, jobs)) = self.desk()

@@ -53,7 +53,9 @@ fn prepare(prompt: &Path, conversation: &str, program: &str, mut arguments: Vec<
             let saved = Some(conversation).filter(|conversation| adapter.has_saved(&setup, conversation));
             arguments = adapter.grammar().resumed(arguments, saved);
         }
-        if let Some(prompt) = FirstPrompt::take(prompt)? {
+        if adapter.grammar().takes_prompt()
+            && let Some(prompt) = FirstPrompt::take(prompt)?
+        {
             arguments = adapter.grammar().prompted(arguments, &prompt);
         }
     }
