@@ -102,21 +102,26 @@ impl Screen {
         Self { size: Size::USUAL, lines: Vec::new(), caret: None }
     }
 
-    /// Another machine's screen, with nothing in it that a terminal would obey but colours and styles.
+    /// With nothing in it that a terminal would obey but colours and styles. Another machine could send
+    /// anything, and newer versions of tmux pass on links, which a program could aim anywhere.
     pub fn vetted(self) -> Self {
-        let plain = |text: &str| text.replace(char::is_control, "");
-        let vet = |line: &String| {
-            let mut parts = line.split('\x1b');
-            let mut kept = plain(parts.next().unwrap_or_default());
-            for part in parts {
-                let after = part.strip_prefix('[').map(|rest| rest.trim_start_matches(|c| matches!(c, '0'..=';')));
-                kept.extend(after.filter(|after| after.starts_with('m')).map(|_| '\x1b'));
-                kept.push_str(&plain(part));
-            }
-            kept
-        };
-        Self { lines: self.lines.iter().take(self.size.rows.into()).map(vet).collect(), ..self }
+        Self { lines: self.lines.iter().take(self.size.rows.into()).map(|line| styled(line)).collect(), ..self }
     }
+}
+
+fn styled(line: &str) -> String {
+    let mut parts = line.split('\x1b');
+    let mut kept = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let parameters = part.strip_prefix('[').map(|rest| rest.trim_start_matches(|c| matches!(c, '0'..=';')));
+        match (parameters, part.strip_prefix('\\')) {
+            (Some(rest), _) if rest.starts_with('m') => kept.extend(["\x1b", part]),
+            (_, Some(text)) => kept.push_str(text),
+            _ => {}
+        }
+    }
+    kept.retain(|c| matches!(c, '\x1b' | '\t') || !c.is_control());
+    kept
 }
 
 /// A key by its name, or a letter, digit or one of `@[\]^_/`, after any of `C-`, `M-` and `S-`.
@@ -180,9 +185,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn another_machines_screen_keeps_its_styles_and_commands_no_terminal() {
-        let lines = vec!["\x1b[1;31mred\x1b[0m \x1b]52;c;eA==\x07\x1b[2J\u{9b}6n\r\n\x1b[>4;2m".into(); 3];
+    fn a_screen_keeps_its_text_and_styles_and_commands_no_terminal() {
+        let link = "\x1b[1;38:5:2mgo\x1b]8;;https://example.com\x1b\\\there\x1b]8;;\x1b\\\x0e!\x1b[0m";
+        let orders = "\u{9b}6n\r\n\x1b]52;c;eA==\x07\x1b[2J\x1b[>4;2m";
+        let lines = [link, orders, "past the last row"].map(String::from).into();
         let screen = Screen { size: Size::new(80, 2), lines, caret: None }.vetted();
-        assert_eq!(screen.lines, ["\x1b[1;31mred\x1b[0m ]52;c;eA==[2J6n[>4;2m"; 2]);
+        assert_eq!(screen.lines, ["\x1b[1;38:5:2mgo\there!\x1b[0m", "6n"]);
     }
 }

@@ -68,27 +68,8 @@ pub fn screen(said: &str) -> Option<Screen> {
     let mut lines = said.lines();
     let [size, shows, column, row] = lines.next()?.split(' ').collect::<Vec<_>>()[..] else { return None };
     let caret = (column.parse().ok()?, row.parse().ok()?);
-    Some(Screen {
-        size: size.parse().ok()?,
-        lines: lines.map(styled).collect(),
-        caret: (shows == "1").then_some(caret),
-    })
-}
-
-/// Keeps text and its styles. Newer versions of tmux also pass on links, which a program could aim anywhere.
-fn styled(line: &str) -> String {
-    let mut parts = line.split('\x1b');
-    let mut kept = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let parameters = part.strip_prefix('[').map(|rest| rest.trim_start_matches(|c| matches!(c, '0'..=';')));
-        match (parameters, part.strip_prefix('\\')) {
-            (Some(rest), _) if rest.starts_with('m') => kept.extend(["\x1b", part]),
-            (_, Some(text)) => kept.push_str(text),
-            _ => {}
-        }
-    }
-    kept.retain(|c| matches!(c, '\x1b' | '\t') || !c.is_control());
-    kept
+    let (size, lines) = (size.parse().ok()?, lines.map(Into::into).collect());
+    Some(Screen { size, lines, caret: (shows == "1").then_some(caret) }.vetted())
 }
 
 #[cfg(test)]
@@ -100,11 +81,5 @@ mod tests {
         let pane = "pane 1 1 3  1700000000 0 0 120x40 smallest /dev/pts/4 0123456789abcdef\n";
         assert_eq!(parse(&format!("{pane}end\n")).unwrap()[0].exit, Some(Exit::Code(3)));
         assert!(parse(pane).is_err() && parse("").is_err());
-    }
-
-    #[test]
-    fn a_line_keeps_its_styles_and_no_other_escape() {
-        let line = "\x1b[1;38:5:2mgo\x1b]8;;https://example.com\x1b\\ here\x1b]8;;\x1b\\\x0e!\x1b[0m";
-        assert_eq!(styled(line), "\x1b[1;38:5:2mgo here!\x1b[0m");
     }
 }
