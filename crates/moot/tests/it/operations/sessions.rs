@@ -257,6 +257,18 @@ fn attach_puts_a_terminal_in_the_session_until_its_person_leaves() {
 }
 
 #[test]
+fn the_key_that_leaves_reaches_no_program_even_in_a_burst() {
+    let machine = Machine::new();
+    machine.spawn("api", "exec cat");
+    machine.spawn("desk", "\"$0\" attach api; echo left with $?; sleep 600");
+    machine.await_output("desk", r"Ctrl-\ leaves it running");
+    machine.moot("type desk").arg("many keys at once\x1c").text();
+    machine.await_output("desk", "left with 0");
+    machine.await_output("api", "many keys at once");
+    assert_eq!(machine.session("api")["status"], "running");
+}
+
+#[test]
 fn session_watch_tells_each_change_once() {
     let machine = Machine::new();
     let watch = machine.moot("session watch --json").spawn();
