@@ -62,16 +62,40 @@ pub fn refuse_in<'a>(what: &str, texts: impl IntoIterator<Item = &'a String>) ->
 
 /// The text with each credential's secret part left out, for showing it to the person.
 pub fn mask(text: &str) -> Cow<'_, str> {
+    mask_where(text, |_| true)
+}
+
+fn mask_where(text: &str, may_hide: impl Fn(&[u8]) -> bool) -> Cow<'_, str> {
     let (mut masked, mut from) = (String::new(), 0);
-    for (_, secret) in ANY.captures_iter(text.as_bytes()).filter_map(|found| secret(&found)) {
+    let secrets = ANY.captures_iter(text.as_bytes()).filter_map(|found| secret(&found));
+    for (_, secret) in secrets.filter(|(_, secret)| may_hide(secret.as_bytes())) {
         masked += &text[from..text.floor_char_boundary(secret.start()).max(from)];
-        masked += &format!("[{} bytes hidden]", secret.len());
+        masked += &hidden(secret.len());
         from = text.ceil_char_boundary(secret.end());
     }
     if from == 0 { text.into() } else { (masked + &text[from..]).into() }
 }
 
-/// The same for the strings of a JSON text that are `NAME=TOKEN`. Masking more could hide a command from
+fn hidden(bytes: usize) -> String {
+    format!("[{bytes} bytes hidden]")
+}
+
+/// A `NAME=VALUE` for a program's environment, without its value if the name says that this is a secret.
+/// Any other value may decide what runs, as that of `PATH` does, so it loses only what no shell would act on.
+pub fn mask_assignment(pair: &str) -> String {
+    let (name, value) = pair.split_once('=').unwrap_or_default();
+    let last = name.rsplit('_').next().unwrap_or_default().to_ascii_uppercase();
+    let is_secret =
+        ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE"].iter().any(|end| last.ends_with(end));
+    let is_inert =
+        |secret: &[u8]| secret.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-.+/=%!^".contains(byte));
+    match is_secret || last == "PASS" {
+        true => format!("{name}={}", hidden(value.len())),
+        false => mask_where(pair, is_inert).into(),
+    }
+}
+
+/// Masks the strings of a JSON text that are `NAME=TOKEN`. Masking more could hide a command from
 /// the person who approves it.
 pub fn mask_variables(json: &str) -> String {
     let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
@@ -102,6 +126,20 @@ mod tests {
             let text = format!("{start}{secret}{end}");
             assert_eq!(find(&text), Some(kind), "{text}");
             assert_eq!(mask(&text), format!("{start}[{} bytes hidden]{end}", secret.len()));
+        }
+    }
+
+    #[test]
+    fn an_assignment_hides_a_secret_and_nothing_that_could_run() {
+        for (pair, shown) in [
+            ("API_KEY=abc", "API_KEY=[3 bytes hidden]"),
+            ("PGPASSWORD=a b$c", "PGPASSWORD=[5 bytes hidden]"),
+            ("DB=postgres://app:hunter2@db/x?a=1&b=2", "DB=postgres://app:[7 bytes hidden]@db/x?a=1&b=2"),
+        ] {
+            assert_eq!(mask_assignment(pair), shown);
+        }
+        for pair in ["PATH=/tmp", "GIT_ASKPASS=./x", "GIT_CONFIG_KEY_0=core.pager", "PAGER=less x://a:;reboot;@b"] {
+            assert_eq!(mask_assignment(pair), pair);
         }
     }
 

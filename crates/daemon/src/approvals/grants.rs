@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use agentmoot_host::Process;
 use agentmoot_hub::{Group, MemberId, Mesh, Tx};
-use agentmoot_protocol::catalogue;
+use agentmoot_protocol::catalogue::{self, Operation, Spec};
 use agentmoot_protocol::ops::approvals::Verdict;
 use agentmoot_protocol::ops::audit::{AuditKind, Note};
 use agentmoot_protocol::ops::grants::{Grant, GrantAdd, GrantList, GrantRemove, Grantee, Grants};
-use agentmoot_protocol::{Code, Kind, Result, Seq, Span, Target};
+use agentmoot_protocol::ops::sessions::Spawn;
+use agentmoot_protocol::{Code, Kind, Result, Seq, Span, Target, wire};
 
 use super::{Request, credentials, latest};
 use crate::calls::Call;
@@ -26,9 +28,11 @@ pub fn admit(state: &State, group: &mut Group, call: &Call, input: &[u8]) -> Res
         return Ok(());
     }
     far::calls::check_stays_here(call, input)?;
-    let arguments = (catalogue::entry(spec.name)?.arguments_to_json)(input)?;
-    let key = state.keyed_id(member, &format!("run {} {:?} {arguments}", spec.name, call.mesh));
-    let arguments = credentials::mask_variables(&arguments);
+    // The same words mean another command in another folder.
+    let folder = call.caller.process.and_then(Process::folder).map(|folder| folder.to_string_lossy().into_owned());
+    let key =
+        state.keyed_id(member, &format!("run {} {:?} {folder:?} {}", spec.name, call.mesh, as_json(spec, input)?));
+    let request = Request::Operation { name: spec.name.into(), folder, arguments: without_secrets(spec, input)? };
     let waiting = group.change(|tx| {
         let note = |how| Note::new(AuditKind::Grant, state.actor(member), spec.name, how);
         let sql = "SELECT member FROM grants WHERE family = ?1 AND member IN (?2, ?3)";
@@ -40,7 +44,7 @@ pub fn admit(state: &State, group: &mut Group, call: &Call, input: &[u8]) -> Res
             tx.db.run("UPDATE approvals SET key = NULL WHERE key = ?1", &[&key])?;
             return state.audit(tx, note("ran once, as approved").about(approval.id)).map(|()| None);
         }
-        state.raise_once(tx, key, member, &Request::Operation { name: spec.name.into(), arguments }).map(Some)
+        state.raise_once(tx, key, member, &request).map(Some)
     })?;
     waiting.map_or(Ok(()), |id| {
         Err(Code::Held.error(
@@ -48,6 +52,21 @@ pub fn admit(state: &State, group: &mut Group, call: &Call, input: &[u8]) -> Res
             "Their answer comes as mail. After a yes, run it again just as now.",
         ))
     })
+}
+
+fn as_json(spec: &Spec, input: &[u8]) -> Result<String> {
+    (catalogue::entry(spec.name)?.arguments_to_json)(input)
+}
+
+/// A call's arguments as they are stored and shown.
+fn without_secrets(spec: &Spec, input: &[u8]) -> Result<String> {
+    let mut input = input.to_vec();
+    if spec.name == Spawn::SPEC.name {
+        let spawn: Spawn = catalogue::open(&input)?;
+        let env = spawn.env.iter().map(|pair| credentials::mask_assignment(pair)).collect();
+        input = wire::encode(&Spawn { env, ..spawn });
+    }
+    as_json(spec, &input).map(|json| credentials::mask_variables(&json))
 }
 
 pub fn add(state: &State, tx: &mut Tx, call: &Call, op: GrantAdd) -> Result<Grants> {

@@ -47,6 +47,8 @@ pub enum Request {
     },
     Operation {
         name: String,
+        /// Its caller's.
+        folder: Option<String>,
         arguments: String,
     },
     Prompt(Prompt),
@@ -81,7 +83,10 @@ impl Request {
             Self::Level { channel, level, .. } => {
                 format!("wants {channel} at level {level}, for all your agents: {}", level.meaning())
             }
-            Self::Operation { name, .. } => format!("wants to run {name} on this machine"),
+            Self::Operation { name, folder, .. } => {
+                let from = folder.as_ref().map(|folder| format!(", from {folder:?}")).unwrap_or_default();
+                format!("wants to run {name} on this machine{from}")
+            }
             Self::Prompt(Prompt { tool, is_cut, via, .. }) => {
                 let caveat = match (is_cut, via) {
                     (true, _) => " (NOT SHOWN WHOLE: deny it, or answer at its dialog)",

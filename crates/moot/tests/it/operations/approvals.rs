@@ -274,7 +274,7 @@ fn approve_lets_an_agents_host_operation_run_once() {
     Their answer comes as mail. After a yes, run it again just as now.
     ");
     install().refusal();
-    assert_snapshot!(machine.moot("approvals").json(), @r#"{"schema_version":1,"pending":[{"id":"[id]","kind":"operation","from":"[user]/[machine]/api","at":"[time]","summary":"wants to run skill on this machine","text":"{\"install\":true}"}]}"#);
+    assert_snapshot!(machine.moot("approvals").json(), @r#"{"schema_version":1,"pending":[{"id":"[id]","kind":"operation","from":"[user]/[machine]/api","at":"[time]","summary":"wants to run skill on this machine, from \"[tmp]/home\"","text":"{\"install\":true}"}]}"#);
     assert!(!skill.exists());
     machine.moot("approve").arg(&pending(&machine)[0]).text();
     assert!(machine.moot("--as web skill --install").refusal().starts_with("held"));

@@ -85,6 +85,22 @@ fn an_agent_spawns_only_with_approval_and_reaches_only_its_own_sessions() {
 }
 
 #[test]
+fn an_approval_to_spawn_holds_for_the_folder_that_it_shows_and_keeps_no_secret() {
+    let machine = Machine::new();
+    let variables = "--env API_KEY=hush-1 --env DB=pg://me:hush-22@db --env PAGER=less";
+    let spawn = |project| machine.moot(&format!("--as boss spawn --json {variables} -- cat")).in_project(project);
+    assert!(spawn("shown").outcome().stdout.contains("held"));
+    let pending = machine.moot("approvals").json()["pending"][0].clone();
+    let [id, summary, text] = ["id", "summary", "text"].map(|key| pending[key].as_str().unwrap());
+    assert_snapshot!(summary, @r#"wants to run spawn on this machine, from "[tmp]/shown""#);
+    assert!(text.contains(r#"["API_KEY=[6 bytes hidden]","DB=pg://me:[7 bytes hidden]@db","PAGER=less"]"#), "{text}");
+    assert_eq!(machine.script("", r#"grep -rlD skip hush- "$MOOT_HOME"; true"#).text(), "");
+    machine.moot("approve").arg(id).text();
+    assert!(spawn("unseen").outcome().stdout.contains("held"));
+    spawn("shown").spawned();
+}
+
+#[test]
 fn an_agents_session_gets_its_servers_variables_and_not_those_that_nobody_approved() {
     let machine = Machine::new();
     machine.moot("grant add spawn").text();
