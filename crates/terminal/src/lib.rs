@@ -4,6 +4,7 @@
 //! which is [`Tmux`] outside tests. A [`Desk`] runs one on a thread of its own.
 
 mod activity;
+pub mod command_line;
 mod desk;
 mod keeper;
 pub mod launch;

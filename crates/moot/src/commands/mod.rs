@@ -29,6 +29,7 @@ use agentmoot_protocol::catalogue::{self, Caller, Input, Operation, Spec};
 use agentmoot_protocol::wire::Role;
 use agentmoot_protocol::{Error, Id, Kind, Name, Result, Timestamp};
 
+pub use self::install::find_client;
 pub use self::questions::complete;
 pub use self::setup::is_set_up;
 use crate::console::Console;

@@ -3,13 +3,15 @@
 use std::env;
 
 use agentmoot_host::Home;
+use agentmoot_protocol::Result;
 use agentmoot_protocol::ops::sessions::{Session, SessionFolders, Spawn};
-use agentmoot_protocol::{Code, Result};
+use agentmoot_terminal::command_line;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::app::{App, Dialog};
 use super::field::Field;
 use super::list::List;
+use crate::commands::find_client;
 
 /// Each field's label, and what it says while it is empty.
 pub const FIELDS: [(&str, &str); 6] = [
@@ -69,19 +71,7 @@ impl Form {
     fn spawn(&self) -> Result<Spawn> {
         let [_, command, name, worktree, machine, prompt] =
             self.fields.each_ref().map(|field| Some(field.text().trim()).filter(|text| !text.is_empty()));
-        let refuse = |problem, hint| Code::InvalidInput.error(problem, hint);
-        let line = command.unwrap_or_default();
-        let command = shlex::split(line).ok_or_else(|| refuse("a quote in the command is not closed", "Close it."))?;
-        let is_bare = |sign: &str| command.iter().any(|word| word == sign) && line.split(' ').any(|word| word == sign);
-        if ["&&", "||", "|", ";", "&", "<", ">", ">>"].into_iter().any(is_bare) {
-            return Err(refuse("no shell runs the command", "For pipes and the like, write it as sh -c '…'."));
-        }
-        if command.is_empty() && prompt.is_some() {
-            return Err(refuse(
-                "your shell would run the prompt as commands",
-                "Give the agent's command, such as claude.",
-            ));
-        }
+        let command = command_line::split(command.unwrap_or_default())?;
         let (name, cwd) = (name.map(str::parse).transpose()?, self.folders.selected().cloned());
         let [worktree, prompt] = [worktree, prompt].map(|text| text.map(String::from));
         let machine = machine.map(str::parse).transpose()?;
@@ -99,9 +89,8 @@ impl Form {
 
 /// The first known client that is installed.
 fn usual_command() -> &'static str {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut names = agentmoot_adapters::ALL.iter().map(|adapter| adapter.name());
-    names.find(|name| env::split_paths(&path).any(|folder| folder.join(name).is_file())).unwrap_or_default()
+    let installed = agentmoot_adapters::ALL.iter().find(|adapter| find_client(**adapter).is_ok());
+    installed.map_or("", |adapter| adapter.name())
 }
 
 impl App {

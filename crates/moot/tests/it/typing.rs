@@ -94,6 +94,10 @@ fn a_first_prompt_is_text_and_no_keys() {
     too_large: the prompt has 200000 bytes, and the limit is 102400
     Put it in a file, and name that in the prompt.
     ");
+    assert_snapshot!(refusal("rm the old tests".into()), @r"
+    invalid_input: your shell would run the prompt as commands
+    Give the agent's command, such as claude.
+    ");
     assert_snapshot!(refusal("\n".into()), @r"
     invalid_input: the prompt is blank
     Give it as plain text, or leave --prompt out.

@@ -74,6 +74,10 @@ impl Operation for Spawn {
     fn check(&self) -> Result<()> {
         self.variables().and(self.metadata())?;
         self.prompt.as_deref().map_or(Ok(()), check_prompt)?;
+        if self.prompt.is_some() && self.command.is_empty() {
+            let hint = "Give the agent's command, such as claude.";
+            return Err(Code::InvalidInput.error("your shell would run the prompt as commands", hint));
+        }
         super::check_label("prompt to ring at", self.doorbell_at.as_deref())?;
         if self.doorbell_at.as_ref().is_some_and(|mark| mark.trim().is_empty()) {
             return Err(Code::InvalidInput.error("the prompt to ring at is blank", "Give its text, as in \"You:\"."));

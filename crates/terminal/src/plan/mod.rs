@@ -15,6 +15,7 @@ use serde::{Deserialize, Deserializer};
 use serde_spanned::Spanned;
 
 pub use self::trust::distrust;
+use crate::command_line;
 
 pub const FILE: &str = "moot.toml";
 
@@ -154,28 +155,10 @@ fn words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::E
     }
     let words = match Written::deserialize(deserializer)? {
         Written::Words(words) => words,
-        Written::Line(line) if needs_shell(&line) => {
-            return Err(D::Error::custom(r#"no shell runs this command; for one, write ["sh", "-c", "..."]"#));
-        }
-        Written::Line(line) => shlex::split(&line).ok_or_else(|| D::Error::custom("a quote is not closed"))?,
+        Written::Line(line) => command_line::split(&line)
+            .map_err(|error| D::Error::custom(format_args!("{}. {}", error.message, error.hint)))?,
     };
     if words.is_empty() { Err(D::Error::custom("the command is empty")) } else { Ok(words) }
-}
-
-/// Whether a shell would make more of a line than its words.
-fn needs_shell(line: &str) -> bool {
-    let (mut open, mut last) = (None, ' ');
-    line.trim().chars().any(|c| {
-        let before = std::mem::replace(&mut last, c);
-        match (open, c) {
-            (None, '\'' | '"') => open = Some(c),
-            (Some(quote), _) if quote == c => open = None,
-            (None | Some('"'), '$' | '`') | (None, '|' | '&' | ';' | '<' | '>' | '\n') => return before != '\\',
-            (None, '~') => return before == ' ',
-            _ => {}
-        }
-        false
-    })
 }
 
 fn patterns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {

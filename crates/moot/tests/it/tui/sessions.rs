@@ -37,7 +37,8 @@ fn a_session_starts_in_a_recent_folder_and_a_refusal_keeps_the_form() {
     spawn(&machine, "shop", "cat");
     let window = Window::open(&machine);
     window.press("n").see("/shop");
-    window.write("SHO").press("Tab C-u").write("sh -c 'echo in ${PWD##*/} now; cat").press("Enter").see("not closed");
+    window.write("SHO").press("Tab C-u").write("ls ~/notes").press("Enter").see("no shell runs this command");
+    window.press("C-u").write("sh -c 'echo in ${PWD##*/} now; cat").press("Enter").see("not closed");
     window.press("Escape").see_no("New session");
     window.press("n").write("'").press("Tab").write("shop").press("Enter").see_no("not closed");
     window.see_no("Starting…");
