@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use agentmoot_host::Process;
+use agentmoot_protocol::terminal::check_variable;
 use agentmoot_protocol::{Code, Error, Result, limits, quote, wire};
 use serde::{Deserialize, Serialize};
 
@@ -91,6 +92,11 @@ impl Launch {
         })?;
         let program = &self.command[0];
         find(program, self.variable("PATH"), &self.cwd).map(drop).ok_or_else(|| {
+            // A refusal goes into the audit trail, so it repeats no value.
+            if let Ok((name, _)) = check_variable(program) {
+                let problem = format!("the command starts with the variable {}", quote::start(&name, limits::NAME));
+                return Code::InvalidInput.error(problem, "No shell reads it. Set that with --env, or in `env`.");
+            }
             let hint = match program.contains(' ') {
                 true => "Give each argument as a word of its own, or run a line with `sh -c LINE`.",
                 false => "Check its spelling, your PATH, and that it is executable.",

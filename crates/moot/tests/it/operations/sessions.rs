@@ -79,6 +79,11 @@ fn spawn_refuses_what_could_not_start_before_anything_does() {
     invalid_input: "x" is not a label
     Write it as --meta KEY=VALUE.
     "#);
+    assert_snapshot!(refusal(&machine, "-- API_KEY=secret true"), @r"
+    invalid_input: the command starts with the variable API_KEY
+    No shell reads it. Set that with --env, or in `env`.
+    ");
+    assert!(!machine.moot("audit list").text().contains("secret"));
     assert!(machine.tmux().is_none());
     machine.spawn("api", "sleep 600");
     assert_snapshot!(refusal(&machine, "--name API -- true"), @r#"
