@@ -3,6 +3,7 @@
 //! tmux starts `moot --in-session FILE`, which takes the [`Launch`] from that owner-only file and becomes
 //! the command. So no shell reads an argument, and no variable is on a command line or in tmux.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -80,6 +81,16 @@ impl Launch {
 
     pub fn unset(&mut self, name: &str) {
         self.environment.retain(|(key, _)| key != name);
+    }
+
+    /// Those of its variables.
+    pub fn names(&self) -> Vec<OsString> {
+        self.environment.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    pub fn keep_only(&mut self, names: &[OsString]) {
+        let names = HashSet::<_>::from_iter(names);
+        self.environment.retain(|(name, _)| names.contains(name));
     }
 
     /// Refuses what could not start, and resolves the folder.

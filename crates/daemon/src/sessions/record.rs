@@ -1,6 +1,7 @@
 //! What is stored of a session.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use agentmoot_host::{Home, Process, file};
@@ -34,6 +35,8 @@ pub struct Spawner {
     pub address: Address,
     /// `None` if it was a member of another store, or is a teammate.
     pub member: Option<MemberId>,
+    /// The names of the variables that it inherited. Whoever resumes it passes on no others.
+    pub inherited: Vec<OsString>,
 }
 
 impl Spawner {
@@ -46,6 +49,19 @@ impl Spawner {
 pub struct End {
     pub at: Timestamp,
     pub exit: Option<Exit>,
+}
+
+impl End {
+    /// Whether it looks like a reboot's doing. A shutdown may end a program while tmux and the daemon still run.
+    pub fn was_forced(self) -> bool {
+        const HANG_UP: i32 = 1;
+        const TERMINATE: i32 = 15;
+        self.exit.is_none_or(|exit| match exit {
+            Exit::Signal(signal) => [HANG_UP, TERMINATE].contains(&signal),
+            // As a shell reports those, and a program that tidies up first.
+            Exit::Code(code) => [128 + HANG_UP, 128 + TERMINATE].contains(&code),
+        })
+    }
 }
 
 impl Record {

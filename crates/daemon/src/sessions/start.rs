@@ -18,7 +18,7 @@ use agentmoot_terminal::launch::Launch;
 use agentmoot_terminal::prompt::FirstPrompt;
 use agentmoot_terminal::{Life, worktree};
 
-use super::record::{self, Record, Spawner, Variables};
+use super::record::{self, End, Record, Spawner, Variables};
 use super::resident::{Resident, Taking};
 use super::{Entry, Reply, steer};
 use crate::far::Visitor;
@@ -46,11 +46,12 @@ impl Starter {
     /// Whatever runs in the session of anyone but the person counts as an agent.
     fn spawner(&self, member: &Member) -> Option<Spawner> {
         let teammate = self.visitor.as_ref().filter(|visitor| !visitor.is_own).map(|visitor| visitor.address.user());
-        match teammate {
-            Some(user) => Some(Spawner { address: Address::person(user.clone()), member: None }),
-            None if member.kind == Kind::Person => None,
-            None => Some(Spawner { address: member.address.clone(), member: Some(member.id) }),
-        }
+        let (address, member) = match teammate {
+            Some(user) => (Address::person(user.clone()), None),
+            None if member.kind == Kind::Person => return None,
+            None => (member.address.clone(), Some(member.id)),
+        };
+        Some(Spawner { address, member, inherited: Vec::new() })
     }
 
     /// No shell on another machine knows what `~` is here.
@@ -104,12 +105,10 @@ impl State {
         }
     }
 
-    /// The dead sessions whose terminals went with them.
+    /// The dead sessions that a reboot may have ended.
     pub fn lost_sessions(&self) -> Vec<Id> {
         let lost = self.sessions.listed(None).into_iter();
-        lost.filter(|entry| entry.record.end.is_some_and(|end| end.exit.is_none()))
-            .map(|entry| entry.shown.id)
-            .collect()
+        lost.filter(|entry| entry.record.end.is_some_and(End::was_forced)).map(|entry| entry.shown.id).collect()
     }
 
     fn plan(&self, id: Id, op: &Spawn, starter: Starter) -> Result<Plan> {
@@ -195,6 +194,11 @@ impl Plan {
         let Self { id, record, spawn, starter } = self;
         let variables = spawn.as_ref().map(Spawn::variables).transpose()?;
         let mut launch = starter.launch(record.cwd.clone().into(), record.command.clone())?;
+        match &mut record.spawner {
+            Some(spawner) if spawn.is_some() => spawner.inherited = launch.names(),
+            Some(spawner) => launch.keep_only(&spawner.inherited),
+            None => {}
+        }
         // The caller's may be relative.
         home.chosen().inspect(|folder| launch.set("MOOT_HOME", folder));
         let stored = Variables::of(home, *id);
@@ -204,7 +208,10 @@ impl Plan {
         launch.unset("MOOT_URL");
         launch.unset(SPAWNED_BY);
         record.spawner.iter().for_each(|spawner| launch.set(SPAWNED_BY, spawner.address.to_string()));
-        launch.check()?;
+        launch.check().map_err(|error| match spawn {
+            Some(_) => error,
+            None => Error { hint: format!("Put that back, or dismiss it with `moot kill {}`.", record.name), ..error },
+        })?;
         if let Some(branch) = spawn.as_ref().and_then(|spawn| spawn.worktree.as_ref()) {
             launch.enter_worktree(moot, branch)?;
         }

@@ -407,7 +407,7 @@ impl Render for Killed {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, Args)]
 #[serde(default)]
 pub struct Resume {
-    /// Its name or id; without it, all that went with their terminals, as in a reboot
+    /// Its name or id; without it, all that were ended from outside, as by a reboot
     pub session: Option<Target>,
 }
 
@@ -430,7 +430,7 @@ pub struct Resumed {
 impl Render for Resumed {
     fn render(&self, page: &mut Page) {
         if self.sessions.is_empty() {
-            page.line("No session has lost its terminal. `moot resume NAME` starts one that ended by itself.");
+            page.line("No session was ended from outside. `moot resume NAME` starts one that ended by itself.");
         }
         self.sessions.iter().for_each(|session| page.line(format_args!("resumed {}", session.label())));
     }

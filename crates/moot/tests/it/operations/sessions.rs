@@ -221,17 +221,29 @@ fn resume_brings_back_what_a_reboot_took_with_its_variables() {
     fs::remove_dir(machine.folder("web")).unwrap();
     assert_snapshot!(machine.moot("resume").env("INHERITED", "new").refusal(), @r#"
     not_found: resumed 1 session, but not web: cannot start in "[tmp]/web": No such file or directory (os error 2)
-    Give --cwd a folder that exists.
+    Put that back, or dismiss it with `moot kill web`.
     "#);
     machine.await_output("api", &format!("kept new {}", api["id"].as_str().unwrap()));
     machine.folder("web");
     assert_eq!(column(&machine.moot("resume").json()["sessions"], "name"), ["web"]);
-    assert_snapshot!(machine.moot("resume").text(), @"No session has lost its terminal. `moot resume NAME` starts one that ended by itself.");
+    assert_snapshot!(machine.moot("resume").text(), @"No session was ended from outside. `moot resume NAME` starts one that ended by itself.");
     for _ in 0..2 {
         assert_eq!(machine.moot("resume done").text(), "resumed done\n");
         machine.await_session("done", "status", "dead");
         machine.await_output("done", "once more");
     }
+}
+
+#[test]
+fn resume_brings_back_what_a_shutdown_ended_ahead_of_tmux() {
+    let machine = Machine::new();
+    for (name, end) in [("ended", "kill -TERM $$"), ("failed", "exit 1"), ("tidy", "exit 143")] {
+        machine.spawn(name, end);
+        machine.await_session(name, "status", "dead");
+    }
+    machine.moot("daemon stop").text();
+    machine.end_terminals();
+    assert_eq!(column(&machine.moot("resume").json()["sessions"], "name"), ["ended", "tidy"]);
 }
 
 #[test]

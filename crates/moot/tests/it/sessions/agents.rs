@@ -111,6 +111,16 @@ fn an_agents_session_gets_its_servers_variables_and_not_those_that_nobody_approv
 }
 
 #[test]
+fn resuming_a_helper_gives_it_none_of_the_persons_other_variables() {
+    let machine = Machine::new();
+    machine.moot("grant add spawn").text();
+    machine.spawning("--as boss --name helper", r#"echo "[$HAD, $DEPLOY_KEY]""#).env("HAD", "old").spawned();
+    machine.await_session("helper", "status", "dead");
+    machine.moot("resume helper").env("HAD", "new").env("DEPLOY_KEY", "the person's").text();
+    assert!(machine.await_output("helper", "[new").contains("[new, ]"));
+}
+
+#[test]
 fn whatever_runs_in_an_agents_session_is_an_agent() {
     let machine = Machine::new();
     machine.moot("grant add spawn").text();
