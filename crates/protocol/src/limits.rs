@@ -233,6 +233,8 @@ pub const PASS_USED: Span = Span::seconds(10);
 pub const NOTED_FOR: Span = Span::seconds(60);
 /// Sessions that agents may have running under a grant that gives no count.
 pub const HELPERS: u16 = 4;
+/// Dead ones that they may leave under one grant, so that there is room for the person's.
+pub const DEAD_HELPERS: usize = 50;
 
 /// Sessions of one machine, dead ones too. tmux and the daemon each keep a file open for one that runs.
 pub const SESSIONS: usize = 500;

@@ -5,7 +5,7 @@ use agentmoot_hub::MemberId;
 use agentmoot_protocol::catalogue::Operation;
 use agentmoot_protocol::ops::sessions::Spawn;
 use agentmoot_protocol::render::count;
-use agentmoot_protocol::{Code, Id, Result};
+use agentmoot_protocol::{Code, Id, Result, limits};
 
 use crate::approvals::grants;
 use crate::state::State;
@@ -19,10 +19,20 @@ impl State {
         // An agent with no grant of its own draws on that of every agent.
         let grant_of = |agent: Option<MemberId>| agent.filter(|agent| counts.contains_key(&Some(*agent)));
         let grant = grant_of(Some(agent));
-        let live = sessions.all.values().filter(|entry| entry.record.end.is_none());
-        let spawners = live.filter_map(|entry| entry.record.spawner.as_ref()).filter(|by| by.is_agent());
-        let spawners = spawners.map(|by| by.member).chain(sessions.starting_helpers.values().copied().map(Some));
-        let running = spawners.filter(|spawner| grant_of(*spawner) == grant).count();
+        let helpers = |is_dead: bool| {
+            let records = sessions.all.values().map(|entry| &entry.record);
+            let spawners = records.filter(|it| it.end.is_some() == is_dead).filter_map(|it| it.spawner.as_ref());
+            spawners.filter(|by| by.is_agent() && grant_of(by.member) == grant).count()
+        };
+        let dead = helpers(true);
+        if dead >= limits::DEAD_HELPERS {
+            return Err(Code::Limited.error(
+                format!("{dead} helpers have ended and not been dismissed, which is the limit"),
+                "`kill` those of yours that are dead, or ask your person to.",
+            ));
+        }
+        let starting = sessions.starting_helpers.values().filter(|agent| grant_of(Some(**agent)) == grant);
+        let running = helpers(false) + starting.count();
         // With no grant at all, its person has approved this very call.
         if let Some(allowed) = counts.get(&grant).filter(|allowed| running >= **allowed) {
             let (whom, flag) = match grant {

@@ -93,16 +93,18 @@ impl Order {
     }
 
     fn start(&self, context: &Context, client: &mut Client, known: Option<&Session>) -> Result<Outcome> {
+        // Anyone who may spawn can give any label.
+        let is_ours = |session: &Session| {
+            session.spawned_by.is_none() && session.metadata.get(FROM).is_some_and(|from| from == self.from.as_str())
+        };
         match known {
             None => {
                 launch::ready(context, &self.spawn).and_then(|()| client.call(&self.spawn)).map(|_| Outcome::Started)
             }
-            Some(other) if other.metadata.get(FROM).is_none_or(|from| from != self.from.as_str()) => {
-                Err(Code::NameTaken.error(
-                    format!("the session \"{}\", in {}, is not from this file", other.name, other.cwd),
-                    "Rename the agent, or end that session with `moot kill`.",
-                ))
-            }
+            Some(other) if !is_ours(other) => Err(Code::NameTaken.error(
+                format!("the session \"{}\", in {}, is not from this file", other.name, other.cwd),
+                "Rename the agent, or end that session with `moot kill`.",
+            )),
             Some(session) if session.status == SessionStatus::Running => Ok(Outcome::Running),
             Some(session) => {
                 client.call(&Resume { session: Some(session.id.as_str().parse()?) }).map(|_| Outcome::Resumed)

@@ -230,6 +230,18 @@ fn up_starts_a_trusted_team_once_and_brings_back_the_dead() {
 }
 
 #[test]
+fn up_takes_no_agents_session_for_one_of_the_team() {
+    let machine = Machine::new();
+    let api = Repository::new(&machine);
+    api.plan("[[agent]]\nname = 'lead'\ncommand = 'cat'");
+    api.moot("trust").text();
+    let label = format!("moot.up={}", agentmoot_protocol::Id::derived(api.root.join("moot.toml").to_str().unwrap()));
+    machine.moot("grant add spawn").text();
+    machine.spawning(&format!("--as boss --name lead --meta {label}"), "exec cat").spawned();
+    assert!(api.moot("up").outcome().stdout.contains("is not from this file"));
+}
+
+#[test]
 fn up_asks_at_a_terminal_and_trusts_no_copy() {
     let machine = Machine::new();
     let api = Repository::new(&machine);

@@ -1,9 +1,10 @@
 //! How many sessions agents may have running.
 
+use agentmoot_protocol::limits;
 use insta::assert_snapshot;
 use serde_json::json;
 
-use crate::harness::Machine;
+use crate::harness::{Machine, wait_until};
 
 #[test]
 fn a_grant_to_spawn_has_a_count_of_live_helpers_that_a_burst_cannot_pass() {
@@ -23,6 +24,21 @@ fn a_grant_to_spawn_has_a_count_of_live_helpers_that_a_burst_cannot_pass() {
     machine.await_session(&first, "status", "dead");
     other.call("spawn", json!({ "command": ["cat"] })).unwrap();
     machine.spawn("more", "exec cat");
+}
+
+#[test]
+fn dead_helpers_cannot_crowd_out_the_persons_sessions() {
+    let machine = Machine::new();
+    machine.moot("grant add spawn --count 100").text();
+    let spawn = || machine.moot("--as boss spawn --json -- true");
+    (0..limits::DEAD_HELPERS).for_each(|_| drop(spawn().text()));
+    wait_until("all to end", || !machine.moot("sessions --json").text().contains("running"));
+    assert_snapshot!(spawn().refusal(), @r"
+    limited: 50 helpers have ended and not been dismissed, which is the limit
+    `kill` those of yours that are dead, or ask your person to.
+    ");
+    machine.moot("--as boss kill home").text();
+    spawn().text();
 }
 
 #[test]
