@@ -30,7 +30,15 @@ impl Foreground {
     }
 }
 
-fn is_shell(name: &str, arguments: impl FnOnce() -> Vec<String>) -> bool {
+/// Whether the terminal of `process` is with a shell, or with a job that one has started there.
+pub fn is_under_shell(process: Process) -> bool {
+    let above = Process::lineage(process.foreground().unwrap_or(process).pid);
+    let mut inside = above.into_iter().take_while(|one| *one != process).chain([process]);
+    inside.any(|one| is_shell(&one.name(), || one.arguments()))
+}
+
+/// Whether a program with these arguments is a shell that reads commands from its terminal.
+pub fn is_shell(name: &str, arguments: impl FnOnce() -> Vec<String>) -> bool {
     let is_option = |word: &String| word.starts_with("--") || (word.starts_with('-') && !word.contains('c'));
     let takes_value = |option: &String| ["--rcfile", "--init-file", "-o", "-O"].contains(&option.as_str());
     let has_no_script = |words: Vec<String>| {

@@ -56,12 +56,13 @@ impl State {
         let process = ready.and_then(|record| record.process).filter(|it| !self.sessions.prompting.contains(it));
         let first = FirstPrompt::of(&self.home, id);
         if let Some(process) = process.filter(|_| first.waits())
+            && let Some(command) = record.map(|record| record.command.clone())
             && let Ok((desk, jobs)) = self.desk()
         {
             self.sessions.prompting.insert(process);
             self.refresh_session(id);
             std::thread::spawn(move || {
-                first.deliver(&desk, id, process);
+                first.deliver(&desk, id, process, &command);
                 jobs.post(0, move |_, _| {
                     then(move |state| {
                         state.sessions.prompting.remove(&process);

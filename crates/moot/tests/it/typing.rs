@@ -83,6 +83,29 @@ fn a_first_prompt_waits_out_a_question_and_a_restart_and_comes_once() {
 }
 
 #[test]
+fn a_first_prompt_is_not_for_the_shell_that_an_agent_leaves_behind() {
+    let machine = Machine::new();
+    machine.spawning("--name bot --prompt 'touch ran'", "no-such-agent; exec bash --norc").spawned();
+    machine.await_session("bot", "foreground", "bash");
+    assert_eq!(machine.await_session("bot", "activity", "idle")["prompt_waits"], true);
+    machine.moot("type bot 'cat > got\n'").text();
+    machine.await_session("bot", "foreground", "cat");
+    assert_eq!(machine.await_session("bot", "activity", "idle")["prompt_waits"], true);
+    assert!(!machine.home.join("ran").exists() && file(&machine, "got").is_empty());
+}
+
+#[test]
+fn a_first_prompt_gets_no_enter_if_a_dialog_opens_over_it() {
+    let machine = Machine::new();
+    let script = r"stty -icanon -echo; printf '> '; head -c 1 > got; printf '\nUpdate now? [Y/n] '; exec cat >> got";
+    machine.spawning("--name bot --prompt hello", script).spawned();
+    wait_until("the paste to be over", || machine.session("bot")["prompt_waits"] == false);
+    machine.moot("type bot .").text();
+    wait_until("the last key", || file(&machine, "got").ends_with('.'));
+    assert_eq!(file(&machine, "got"), "hello.");
+}
+
+#[test]
 fn a_first_prompt_is_text_and_no_keys() {
     let machine = Machine::new();
     let refusal = |prompt: String| machine.moot("spawn --prompt -").stdin(prompt).refusal();

@@ -16,7 +16,7 @@ use agentmoot_protocol::{Code, Id, Result, Timestamp, limits};
 
 use self::sight::Prompt;
 pub(crate) use self::sight::{Input, REPRINT, Sight};
-use crate::{Desk, Multiplexer, launch};
+use crate::{Desk, Multiplexer, activity, launch};
 
 /// Hands what a line holds so far to its reader, and is not itself read.
 const PUSH: u8 = 4;
@@ -110,12 +110,20 @@ impl FirstPrompt {
     }
 
     /// Pastes and enters it once the program that `process` becomes is ready, however long that takes.
-    pub fn deliver(&self, desk: &Desk, terminal: Id, process: Process) {
+    pub fn deliver(&self, desk: &Desk, terminal: Id, process: Process, command: &[String]) {
+        // What was meant for an agent is not for the shell in `agent; exec bash`, nor for what is run from that.
+        let is_for_shell = command.split_first().is_some_and(|(program, arguments)| {
+            activity::is_shell(program.rsplit('/').next().unwrap_or(program), || arguments.into())
+        });
         let mut began = Instant::now();
         while process.is_alive() && self.waits() {
+            let is_overdue = began.elapsed() > limits::SILENT_START.into();
+            let is_ready = |sight: &Sight| {
+                sight.takes_first_prompt(is_overdue) && (is_for_shell || !activity::is_under_shell(process))
+            };
             if launch::is_launcher(process) {
                 began = Instant::now();
-            } else if self.offer(desk, terminal, process, began.elapsed() > limits::SILENT_START.into()) == Ok(true) {
+            } else if self.offer(desk, terminal, process, is_ready) == Ok(true) {
                 return self.delete();
             }
             sleep((began.elapsed() / 10).clamp(limits::LOOK.into(), limits::SLOW_PASS.into()));
@@ -123,22 +131,25 @@ impl FirstPrompt {
     }
 
     /// The terminal remembers each stroke, so a second try repeats none.
-    fn offer(&self, desk: &Desk, terminal: Id, process: Process, is_overdue: bool) -> Result<bool> {
+    fn offer(&self, desk: &Desk, terminal: Id, process: Process, is_ready: impl Fn(&Sight) -> bool) -> Result<bool> {
         let look = || desk.ask(move |keeper| keeper.multiplexer.sight(terminal));
-        if !look()?.takes_first_prompt(is_overdue) {
+        if !is_ready(&look()?) {
             return Ok(false);
         }
         // A program may ask for single keys only to query its terminal.
         sleep(limits::LOOK.into());
         let sight = look()?;
-        let Some(text) = file::read(&self.0)?.filter(|_| sight.takes_first_prompt(is_overdue)) else {
+        let Some(text) = file::read(&self.0)?.filter(|_| is_ready(&sight)) else {
             return Ok(false);
         };
-        let bytes = if sight.input == Input::Keys { text.into_bytes() } else { in_pieces(&text) };
+        let bytes = if sight.input == Input::Keys { text.clone().into_bytes() } else { in_pieces(&text) };
         let stroke = |what| Id::derived(&format!("{what} {process:?}"));
         let (paste, enter) = (stroke("paste"), stroke("enter"));
         desk.ask(move |keeper| keeper.multiplexer.paste(terminal, paste, &bytes))?;
-        settle(desk, terminal, |_| true)?;
+        let after = settle(desk, terminal, |_| true)?.map_or_else(look, Ok)?;
+        if after.has_opened_dialog(&sight, &text) {
+            return Ok(true);
+        }
         desk.ask(move |keeper| keeper.multiplexer.press(terminal, enter, &[], &[Key::enter()])).map(|()| true)
     }
 }

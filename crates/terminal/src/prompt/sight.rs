@@ -110,6 +110,12 @@ impl Sight {
         listens && (self.shows_placeholder() || !(is_menu || is_dialog))
     }
 
+    /// Whether it offers a choice that is neither left from `before` nor part of the text that was `pasted` since.
+    pub fn has_opened_dialog(&self, before: &Self, pasted: &str) -> bool {
+        let (now, known) = (self.rows.join("\n"), before.rows.join("\n") + "\n" + pasted);
+        CHOICES.into_iter().any(|choice| has_any(&now, &[choice]) && !has_any(&known, &[choice]))
+    }
+
     fn shows_placeholder(&self) -> bool {
         let (before, after) = self.around_cursor();
         PLACEHOLDERS.iter().any(|(mark, text)| bare(&before) == *mark && bare(&after) == *text)
