@@ -266,7 +266,9 @@ fn attach_puts_a_terminal_in_the_session_until_its_person_leaves() {
     let viewer = machine.moot("session view api --viewport 200x30 --json").spawn();
     await_line(&viewer, "the least of both", |frame| frame["size"] == "120x30");
     machine.moot("type desk 'echo $((6 * 7))\n'").text();
-    await_line(&viewer, "what was typed", |frame| frame["lines"].as_array().unwrap().iter().any(|line| line == "42"));
+    await_line(&viewer, "what was typed", |frame| {
+        frame["lines"].as_array().unwrap().iter().any(|line| line.as_str().unwrap().trim_end() == "42")
+    });
     machine.moot(r"type desk --key 'C-\'").text();
     machine.await_output("desk", "left with 0");
     await_line(&viewer, "the room that is left", |frame| frame["size"] == "200x30");
@@ -319,7 +321,10 @@ fn session_view_fits_the_smallest_viewer_and_gives_the_room_back() {
     };
     let wide = view("100x3", "100x3");
     await_sizes("3 100\n");
-    assert_snapshot!(await_line(&wide, "a frame", |_| true).to_string().split(r#","cursor""#).next().unwrap(), @r#"{"schema_version":1,"id":"[id]","size":"100x3","lines":["\u001b[1mbold","",""],"caret":[4,0]"#);
+    let frame = await_line(&wide, "a frame", |_| true).to_string();
+    // Newer versions of tmux pad a line.
+    let frame = frame.replace(r"\u001b[0m", "").replace(' ', "");
+    assert_snapshot!(frame.split(r#","cursor""#).next().unwrap(), @r#"{"schema_version":1,"id":"[id]","size":"100x3","lines":["\u001b[1mbold","",""],"caret":[4,0]"#);
     let narrow = view("60x30", "60x3");
     await_sizes("3 100\n3 60\n");
     drop(view("200x50", "60x3"));

@@ -105,7 +105,7 @@ impl<'a> Window<'a> {
         })
     }
 
-    /// Any run of spaces counts as one.
+    /// Any run of spaces and tabs counts as one.
     #[track_caller]
     pub fn see(&self, text: &str) -> String {
         self.wait(text, |screen| squeezed(screen).contains(text))
@@ -118,7 +118,7 @@ impl<'a> Window<'a> {
 }
 
 fn squeezed(screen: &str) -> String {
-    screen.split(' ').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+    screen.split([' ', '\t']).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
 impl Drop for Window<'_> {
