@@ -229,7 +229,7 @@ impl Entry {
                 Input::of(&op)
             },
             from_json: |json| Input::of(&from_json::<O>(O::SPEC.name, json)?),
-            arguments_to_json: |input| serde_json::to_string(&open::<O>(input)?).map_err(Error::internal),
+            arguments_to_json: |input| given_arguments(&open::<O>(input)?),
             render: |output, page| wire::decode::<O::Output>(output).map(|output| output.render(page)),
             to_json: |output| wire::decode::<O::Output>(output).map(|output| to_json(&output)),
             then: |input, output| {
@@ -284,6 +284,16 @@ pub fn to_json(body: &impl Serialize) -> String {
         body: T,
     }
     serde_json::to_string(&Document { schema_version: SCHEMA_VERSION, body }).expect("an output is a struct")
+}
+
+/// As JSON, without those that were left out, among which a person could miss the one that matters.
+fn given_arguments(op: &impl Serialize) -> Result<String> {
+    use serde_json::Value;
+    let mut arguments = serde_json::to_value(op).map_err(Error::internal)?;
+    if let Value::Object(all) = &mut arguments {
+        all.retain(|_, value| ![Value::Null, false.into(), Value::Array(Vec::new())].contains(value));
+    }
+    Ok(arguments.to_string())
 }
 
 #[cfg(test)]

@@ -93,7 +93,7 @@ fn an_approval_to_spawn_holds_for_the_folder_that_it_shows_and_keeps_no_secret()
     let pending = machine.moot("approvals").json()["pending"][0].clone();
     let [id, summary, text] = ["id", "summary", "text"].map(|key| pending[key].as_str().unwrap());
     assert_snapshot!(summary, @r#"wants to run spawn on this machine, from "[tmp]/shown""#);
-    assert!(text.contains(r#"["API_KEY=[6 bytes hidden]","DB=pg://me:[7 bytes hidden]@db","PAGER=less"]"#), "{text}");
+    assert_snapshot!(text, @r#"{"env":["API_KEY=[6 bytes hidden]","DB=pg://me:[7 bytes hidden]@db","PAGER=less"],"command":["cat"]}"#);
     assert_eq!(machine.script("", r#"grep -rlD skip hush- "$MOOT_HOME"; true"#).text(), "");
     machine.moot("approve").arg(id).text();
     assert!(spawn("unseen").outcome().stdout.contains("held"));
