@@ -116,7 +116,12 @@ impl State {
     /// Takes up the sessions of an earlier daemon, if there can be any.
     pub fn adopt_sessions(&mut self, jobs: Jobs) {
         self.sessions.jobs = Some(jobs);
-        if self.sessions.all.values().any(|entry| entry.record.end.is_none()) || Tmux::is_running(&self.home) {
+        let has_server = Tmux::is_running(&self.home);
+        // With one, a session that has no record may yet be adopted.
+        if !has_server {
+            record::delete_strays(&self.home, |id| self.sessions.all.contains_key(&id));
+        }
+        if has_server || self.sessions.all.values().any(|entry| entry.record.end.is_none()) {
             let opened = self.desk().inspect_err(|error| tracing::error!(%error, "cannot adopt the sessions"));
             self.sessions.is_surveyed = opened.is_err();
         }

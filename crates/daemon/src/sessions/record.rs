@@ -119,3 +119,13 @@ pub fn delete_files(home: &Home, id: Id) {
     let _ = std::fs::remove_file(Variables::of(home, id).0);
     FirstPrompt::of(home, id).delete();
 }
+
+/// The same for those that have no record, as after a crash in the middle of a spawn. They may hold keys.
+pub fn delete_strays(home: &Home, has_record: impl Fn(Id) -> bool) {
+    for file in std::fs::read_dir(home.sessions()).into_iter().flatten().flatten() {
+        let id = file.file_name().to_str().and_then(|name| name.split_once('.')?.0.parse().ok());
+        if id.is_some_and(|id| !has_record(id)) {
+            let _ = std::fs::remove_file(file.path());
+        }
+    }
+}

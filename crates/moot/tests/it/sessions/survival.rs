@@ -86,6 +86,17 @@ fn a_session_with_no_record_is_adopted_whole_and_an_agents_stays_an_agents() {
 }
 
 #[test]
+fn no_key_stays_behind_for_a_session_that_has_neither_record_nor_terminal() {
+    let machine = Machine::new();
+    machine.spawning("--name api --env KEY=hush", "sleep 600").spawned();
+    machine.moot("daemon stop").text();
+    machine.end_terminals();
+    machine.script("", r#"rm "$MOOT_HOME"/moot.db*"#).text();
+    assert!(states(&machine, "name").is_empty());
+    assert_eq!(machine.script("", r#"grep -rlD skip hush "$MOOT_HOME"; true"#).text(), "");
+}
+
+#[test]
 fn a_session_that_cannot_be_recorded_is_killed_again_and_no_other() {
     let machine = Machine::new();
     machine.spawn("first", "sleep 600");
