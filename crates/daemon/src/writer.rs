@@ -90,7 +90,8 @@ fn round(store: &mut Store, state: &mut State, mut next: impl FnMut(bool) -> Opt
     {
         let before = group.entries().len();
         effects.push(prepare(state, &mut group, job));
-        if state.outdated.take() || group.entries()[before..].iter().any(|entry| entry.post().is_none()) {
+        let is_full = group.is_hasty() && group.entries().len() >= limits::HASTY_GROUP;
+        if state.outdated.take() || is_full || group.entries()[before..].iter().any(|entry| entry.post().is_none()) {
             break;
         }
     }

@@ -28,6 +28,10 @@ pub struct Invocation {
 
 /// Every command. Each one's own arguments are built only if it is the one that runs.
 pub fn command() -> Command {
+    command_of(catalogue::entries().iter())
+}
+
+fn command_of(entries: impl Iterator<Item = &'static Entry>) -> Command {
     let global =
         |name: &'static str, help| Arg::new(name).long(name).global(true).help(help).help_heading("Everywhere");
     let mut root = Command::new("moot")
@@ -42,7 +46,7 @@ pub fn command() -> Command {
                 .value_parser(value_parser!(Name)),
         )
         .arg(global("mesh", "The mesh to use").value_name("NAME").value_parser(value_parser!(Name)));
-    for entry in catalogue::entries() {
+    for entry in entries {
         root = match entry.spec.name.split_once('.') {
             None => root.subcommand(verb(entry.spec.name, entry)),
             Some((family, _)) if root.find_subcommand(family).is_some() => root,
@@ -77,7 +81,12 @@ fn verb(name: &'static str, entry: &Entry) -> Command {
 }
 
 pub fn parse(arguments: Vec<OsString>) -> Result<Invocation> {
-    let all = command().try_get_matches_from(arguments).map_err(explain)?;
+    // Building the commands that are not named would be much of a hook's time, and of a server's memory.
+    let is_named =
+        |entry: &&Entry| arguments.get(1).is_some_and(|word| entry.spec.name.split('.').next() == word.to_str());
+    let named: Vec<_> = catalogue::entries().iter().filter(is_named).collect();
+    let root = if named.is_empty() { command() } else { command_of(named.into_iter()) };
+    let all = root.try_get_matches_from(arguments).map_err(explain)?;
     let (mut matches, mut words) = (&all, Vec::new());
     while let Some((word, inner)) = matches.subcommand() {
         words.push(word);

@@ -73,7 +73,10 @@ pub fn serve<F: Future>(
     };
     let hub = Hub::new(identity.key, addresses.iter().map(HubAddress::via).collect(), tls, writer, archive);
 
-    let runtime = tokio::runtime::Runtime::new().map_err(|cause| Error::io("start the hub's threads", cause))?;
+    // The writer needs a core of its own.
+    let workers = std::thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+    let runtime = runtime.map_err(|cause| Error::io("start the hub's threads", cause))?;
     runtime.block_on(async {
         let stop = stop()?;
         let listener = socket.listen(limits::BACKLOG).map_err(|cause| cannot_listen(bound, &cause))?;

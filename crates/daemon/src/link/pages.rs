@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use agentmoot_protocol::{Code, Name, Seq, Timestamp, wire};
+use agentmoot_protocol::{Code, Name, Seq, Timestamp, limits, wire};
 use agentmoot_team::Record;
 use agentmoot_team::link::{Cursor, Down, Page, Shown};
 
@@ -64,7 +64,7 @@ fn runs(mesh: &Name, mut cursor: Cursor, page: Page) -> Option<Vec<Run>> {
         let Shown::Record(bytes) = entry.body else { continue };
         let record = wire::decode(&bytes).ok();
         let is_deed = matches!(record, Some(Record::Deed(_)));
-        if is_deed != run.has_deeds {
+        if is_deed != run.has_deeds || (!is_deed && run.items.len() == limits::HASTY_GROUP) {
             let ended = Run { through: before, ..std::mem::replace(&mut run, empty(is_deed)) };
             runs.extend((!ended.items.is_empty()).then_some(ended));
         }
