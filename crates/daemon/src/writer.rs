@@ -90,14 +90,13 @@ fn round(store: &mut Store, state: &mut State, mut next: impl FnMut(bool) -> Opt
     {
         let before = group.entries().len();
         effects.push(prepare(state, &mut group, job));
-        let is_full = group.is_hasty() && group.entries().len() >= limits::HASTY_GROUP;
+        let is_full = group.is_hasty() && group.entries().len() >= limits::LETTER_GROUP;
         if state.outdated.take() || is_full || group.entries()[before..].iter().any(|entry| entry.post().is_none()) {
             break;
         }
     }
     let is_durable = !group.is_hasty();
-    let committed = state.audit_entries(&mut group).and_then(|()| group.commit());
-    let committed = committed.inspect_err(|error| tracing::error!(%error, "cannot commit"));
+    let committed = state.commit_audited(group).inspect_err(|error| tracing::error!(%error, "cannot commit"));
     state.read_clock();
     state.reload_teams();
     let committed = committed.map(|entries| state.follow(entries));

@@ -36,9 +36,9 @@ pub const UNSENT: usize = 2 * RESPONSE;
 pub const PUSH_WINDOW: usize = MIB;
 /// Requests in one commit, so that the first of a burst does not wait for the last.
 pub const GROUP: usize = 512;
-/// A team's letters that are filed before any is pushed. They wait for no fsync, and in small groups the
-/// sender, the hub and the receiver all work at once.
-pub const HASTY_GROUP: usize = 16;
+/// A team's letters that are sealed before any is sent, or filed before any is pushed. Neither waits for an
+/// fsync, and in small groups the sender, the hub and the receiver all work at once.
+pub const LETTER_GROUP: usize = 16;
 /// Calls of one connection that wait for mail at the same time.
 pub const WAITS: usize = 64;
 /// Questions from one sender to one agent that are followed up: the latest so many.

@@ -11,7 +11,7 @@ mod refusals;
 use std::cell::Cell;
 
 use agentmoot_host::Home;
-use agentmoot_hub::{Group, MemberId, Mesh, Tx};
+use agentmoot_hub::{Entry, Group, MemberId, Mesh, Tx};
 use agentmoot_protocol::ops::audit::Note;
 use agentmoot_protocol::{Result, Span, Timestamp, limits, quote, wire};
 use agentmoot_team::link::Cursor;
@@ -85,11 +85,11 @@ impl State {
         self.chores.plan(Chore::Audit, self.now);
     }
 
-    /// Notes what a round has put in the local log. If that fails, the round must not commit.
-    pub fn audit_entries(&self, group: &mut Group) -> Result<()> {
+    /// Commits a round together with the notes of what it has put in the local log.
+    pub fn commit_audited(&self, group: Group) -> Result<Vec<Entry>> {
         let notes = group.entries().iter().filter_map(|entry| describe::entry(self, entry).transpose());
         let notes = notes.collect::<Result<Vec<_>>>()?;
-        if notes.is_empty() { Ok(()) } else { group.change(|tx| self.audit_all(tx, notes)) }
+        if notes.is_empty() { group.commit() } else { group.commit_with(|tx| self.audit_all(tx, notes)) }
     }
 
     /// After a commit: remembers the new head, and outside the store too if the commit was durable.

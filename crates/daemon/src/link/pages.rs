@@ -64,7 +64,7 @@ fn runs(mesh: &Name, mut cursor: Cursor, page: Page) -> Option<Vec<Run>> {
         let Shown::Record(bytes) = entry.body else { continue };
         let record = wire::decode(&bytes).ok();
         let is_deed = matches!(record, Some(Record::Deed(_)));
-        if is_deed != run.has_deeds || (!is_deed && run.items.len() == limits::HASTY_GROUP) {
+        if is_deed != run.has_deeds || (!is_deed && run.items.len() == limits::LETTER_GROUP) {
             let ended = Run { through: before, ..std::mem::replace(&mut run, empty(is_deed)) };
             runs.extend((!ended.items.is_empty()).then_some(ended));
         }

@@ -108,16 +108,19 @@ impl Outbox {
         }
     }
 
-    /// Has `send` make and send the next letters, as far as the window allows. It gives each one's digest.
-    pub(super) fn transmit(&mut self, read: Seq, mut send: impl FnMut(&Outgoing) -> Option<[u8; 32]>) {
-        for (place, flight) in self.flights.range_mut(self.unsent..) {
-            if self.flying_bytes >= limits::LINK_WINDOW {
-                return;
+    /// Has `send` make and send the next few letters, as far as the window allows. It gives each one's digest.
+    /// Returns whether more could go.
+    pub(super) fn transmit(&mut self, read: Seq, mut send: impl FnMut(&Outgoing) -> Option<[u8; 32]>) -> bool {
+        for (count, (place, flight)) in self.flights.range_mut(self.unsent..).enumerate() {
+            let has_room = self.flying_bytes < limits::LINK_WINDOW;
+            if !has_room || count == limits::LETTER_GROUP {
+                return has_room;
             }
             flight.sent = send(&flight.outgoing).map(|digest| (digest, read));
             self.flying_bytes += flight.sent.map_or(0, |_| flight.outgoing.size());
             self.unsent = place + 1;
         }
+        false
     }
 
     pub(super) fn timers(&mut self) -> impl Iterator<Item = &mut Timestamp> {

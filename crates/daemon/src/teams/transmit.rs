@@ -69,7 +69,7 @@ impl State {
     fn transmit_for(&mut self, id: TeamId) {
         // The team is taken out meanwhile, so that it can change while the rest is read.
         let Some(mut team) = self.teams.all.remove(&id) else { return };
-        let mut failed = Vec::new();
+        let (mut failed, mut has_more) = (Vec::new(), false);
         if let Some(link) = self.teams.link(&team).filter(|link| matches!(link.line, Line::Up(_))) {
             match team.following {
                 Following::No => {
@@ -82,12 +82,12 @@ impl State {
                         team.submit_deed(link, Id::fresh(self.now), act);
                     }
                     failed = self.submit_errands(&mut team, link);
-                    self.submit_letters(&mut team, link);
+                    has_more = self.submit_letters(&mut team, link);
                 }
                 _ => {}
             }
         }
-        if !team.unsendable.is_empty() {
+        if has_more || !team.unsendable.is_empty() {
             self.chores.plan(Chore::Transmit, self.now);
         }
         self.teams.all.insert(id, team);
@@ -113,9 +113,10 @@ impl State {
         failed
     }
 
-    fn submit_letters(&self, team: &mut Team, link: &Link) {
+    /// Returns whether more could go.
+    fn submit_letters(&self, team: &mut Team, link: &Link) -> bool {
         let (mut outbox, mut unsendable) = (std::mem::take(&mut team.outbox), Vec::new());
-        outbox.transmit(team.seq(), |outgoing| {
+        let has_more = outbox.transmit(team.seq(), |outgoing| {
             let outgoing = &*team.for_those_left(outgoing);
             let (id, from) = (outgoing.id, self.author(outgoing.sender));
             let letter = team
@@ -130,6 +131,7 @@ impl State {
         });
         team.outbox = outbox;
         team.unsendable.extend(unsendable);
+        has_more
     }
 }
 

@@ -167,7 +167,9 @@ impl Group<'_> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
-        self.begin()?;
+        if !self.begun {
+            return self.first_change(change);
+        }
         let db = &self.store.mesh.db;
         let (head, entries) = (self.tx.head, self.tx.entries.len());
         let outcome = db.run("SAVEPOINT change", &[]).and_then(|_| change(&mut self.tx));
@@ -181,6 +183,25 @@ impl Group<'_> {
             return Err(self.failure.insert(outcome.err().unwrap_or(cause)).clone());
         }
         outcome
+    }
+
+    /// With nothing else to spare it needs no savepoint, which would copy each page that it writes.
+    fn first_change<T>(&mut self, change: impl FnOnce(&mut Tx) -> Result<T>) -> Result<T> {
+        self.begin()?;
+        let head = self.tx.head;
+        change(&mut self.tx).inspect_err(|_| {
+            self.store.mesh.db.abandon();
+            self.tx.entries.clear();
+            (self.tx.head, self.begun) = (head, false);
+        })
+    }
+
+    /// Commits after one more change, without which none may stand.
+    pub fn commit_with(mut self, last: impl FnOnce(&mut Tx) -> Result<()>) -> Result<Vec<Entry>> {
+        if self.failure.is_none() {
+            self.begin().and_then(|_| last(&mut self.tx))?;
+        }
+        self.commit()
     }
 
     /// The end of the chain, counting what is not yet committed.
