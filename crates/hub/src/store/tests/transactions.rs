@@ -8,6 +8,7 @@ const NOW: Timestamp = Timestamp(1);
 fn a_failed_change_leaves_no_gap_and_spares_its_group() {
     on_both(|mut store| {
         let mut group = store.group(NOW);
+        group.change(|tx| add(tx, "first").and(Err::<(), _>(Code::Conflict.error("no", "")))).unwrap_err();
         group.change(|tx| add(tx, "a")).unwrap();
         group.change(|tx| add(tx, "b").and(Err::<(), _>(Code::Conflict.error("no", "")))).unwrap_err();
         group.change(|tx| tx.db.run("UPDATE members SET kind = NULL", &[])).unwrap_err();
@@ -24,6 +25,16 @@ fn a_group_that_is_dropped_changes_nothing() {
     on_both(|mut store| {
         store.group(NOW).change(|tx| add(tx, "a")).unwrap();
         assert_eq!(store.change(NOW, |tx| add(tx, "a")).unwrap().0, Seq(1));
+    });
+}
+
+#[test]
+fn a_group_whose_last_change_fails_changes_nothing() {
+    on_both(|mut store| {
+        let mut group = store.group(NOW);
+        group.change(|tx| add(tx, "a")).unwrap();
+        group.commit_with(|_| Err(Code::Conflict.error("no", ""))).unwrap_err();
+        assert_eq!(log::verify(store.mesh()), Ok(0));
     });
 }
 
