@@ -39,6 +39,8 @@ pub const GROUP: usize = 512;
 /// A team's letters that are sealed before any is sent, or filed before any is pushed. Neither waits for an
 /// fsync, and in small groups the sender, the hub and the receiver all work at once.
 pub const LETTER_GROUP: usize = 16;
+/// One machine's frames that share a hub's commit. It hears of these while the hub stores its next ones.
+pub const LINK_SHARE: usize = 128;
 /// Calls of one connection that wait for mail at the same time.
 pub const WAITS: usize = 64;
 /// Questions from one sender to one agent that are followed up: the latest so many.

@@ -60,12 +60,15 @@ impl Writer {
         while !is_stopping {
             let first = jobs.recv_timeout(chores.pause());
             is_stopping = matches!(first, Err(RecvTimeoutError::Disconnected));
-            let mut receipts = Vec::new();
+            let (mut receipts, mut shares) = (Vec::new(), HashMap::<_, usize>::new());
             for job in first.into_iter().chain(jobs.try_iter()).take(limits::GROUP) {
                 match job {
                     Job::Frame(link, frame, receipt) => {
                         receipts.push(receipt);
                         self.take(&link, *frame).unwrap_or_else(|error| link.refuse(error));
+                        if *shares.entry(link.key).and_modify(|share| *share += 1).or_insert(1) == limits::LINK_SHARE {
+                            break;
+                        }
                     }
                     Job::Closed(link) => self.close(&link),
                     Job::Stop => is_stopping = true,
