@@ -9,7 +9,8 @@ mod verbs;
 use crate::harness::{Hub, Machine, Run, catch_up_all};
 
 /// Shows each line that is typed, once.
-const ECHO: &str = "stty -echo; echo ready; exec cat";
+/// `cat` closes its standard files before it exits, and tmux hangs up on a terminal that nobody has open.
+const ECHO: &str = "stty -echo; echo ready; exec cat 3<&0";
 
 /// Alice's `box`, from which she works, and her `desk`, which joins by `route` of its link and runs `api`.
 fn machines_by(hub: &Hub, route: impl FnOnce(&str) -> String) -> (Machine, Machine) {
